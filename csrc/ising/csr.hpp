@@ -1,0 +1,60 @@
+// The loop over CSR arrays: sites one at a time, in any order. V is a plain number
+// for one problem, or a vector whose lanes are problems on the same graph.
+#pragma once
+
+#include "ising/api.hpp"
+#include "ising/rules.hpp"
+#include "simd/vector.hpp"
+
+namespace fastbp::FASTBP_ISA {
+
+template <template <class> class Rule, class V, int Problems> class CsrLoop {
+    using Real = RealOf<V>;
+
+    struct Ports {
+        int slots;
+        const int32_t* source;
+        const Real *fields, *couplings, *state, *old;
+        Real* next;
+
+        int degree() const { return slots; }
+        bool crowded() const { return slots > UNCROWDED_DEGREE; }
+        V field() const { return load<V>(fields); }
+        V coupling(int64_t k) const { return load<V>(couplings + k * Problems); }
+        V incoming(int k) const { return load<V>(state + int64_t(source[k]) * Problems); }
+        V total(V value) const { return value; }
+        V previous(int64_t k) const { return load<V>(old + k * Problems); }
+        void put(int64_t k, V value) const { store(next + k * Problems, value); }
+    };
+
+public:
+    static void sweep(const Csr& graph, const Job& job, const int32_t* sites, int64_t count, double* residual) {
+        for (int lane = 0; lane < Problems; lane += lanes<V>) {
+            const Real* field = static_cast<const Real*>(job.field) + lane;
+            const Real* coupling = static_cast<const Real*>(job.coupling) + lane;
+            const Real* from = static_cast<const Real*>(job.state[0]) + lane;
+            Real* to = static_cast<Real*>(job.state[1]) + lane;
+            Real parts[lanes<V>];
+            for (int k = 0; k < lanes<V>; ++k) parts[k] = Real(1 - job.damping[lane + k]);
+            const Step<V> step{load<V>(parts), job.mix_probabilities};
+
+            V largest{};
+            for (int64_t turn = 0; turn < count; ++turn) {
+                const int64_t site = sites[turn], slot = graph.indptr[site];
+                const Ports ports{int(graph.indptr[site + 1] - slot),
+                                  graph.source + slot,
+                                  field + site * Problems,
+                                  coupling + slot * Problems,
+                                  from,
+                                  from + (Rule<V>::reads_edges ? slot : site) * Problems,
+                                  to + (Rule<V>::writes_edges ? slot : site) * Problems};
+                largest = max(largest, Rule<V>::update(ports, step));
+            }
+            store(parts, largest);
+            for (int k = 0; k < lanes<V>; ++k)
+                residual[lane + k] = max(residual[lane + k], double(parts[k]));
+        }
+    }
+};
+
+}  // namespace fastbp::FASTBP_ISA

@@ -1,0 +1,96 @@
+// Pairs every rule with every loop and precision. Compiled once per instruction set.
+#include "ising/csr.hpp"
+#include "ising/measures.hpp"
+#include "ising/sliced.hpp"
+#include "ising/stencil.hpp"
+
+namespace fastbp::FASTBP_ISA {
+namespace {
+
+// Unrolled is for the rules whose time goes into the loop rather than the arithmetic.
+template <template <class> class Rule, class Real, bool Unrolled> struct Loops {
+    static void run(const Stencil& stencil, const Job& job, const Trapezoid& area, double* residual) {
+        if constexpr (Unrolled) {
+            if (stencil.degree == 4) return StencilLoop<Rule, Real, 4>::sweep(stencil, job, area, residual);
+            if (stencil.degree == 6) return StencilLoop<Rule, Real, 6>::sweep(stencil, job, area, residual);
+            if (stencil.degree == 8) return StencilLoop<Rule, Real, 8>::sweep(stencil, job, area, residual);
+        }
+        StencilLoop<Rule, Real, 0>::sweep(stencil, job, area, residual);
+    }
+
+    static void run(const Sliced& layout, const Job& job, int64_t begin, int64_t end, double* residual) {
+        SlicedLoop<Rule, Real>::sweep(layout, job, begin, end, residual);
+    }
+
+    static void run(const Csr& graph, const Job& job, const int32_t* sites, int64_t count, double* residual) {
+        if (graph.problems == 1) CsrLoop<Rule, Real, 1>::sweep(graph, job, sites, count, residual);
+        else CsrLoop<Rule, Vector<Real>, LANES>::sweep(graph, job, sites, count, residual);
+    }
+};
+
+template <template <class> class Rule, bool Unrolled, class Layout, class... Rest>
+void run_rule(const Layout& layout, const Job& job, Rest... rest) {
+    if (job.summarise && job.is_double) Loops<Summary<Rule>::template Of, double, false>::run(layout, job, rest...);
+    else if (job.summarise) Loops<Summary<Rule>::template Of, float, false>::run(layout, job, rest...);
+    else if (job.is_double) Loops<Rule, double, Unrolled>::run(layout, job, rest...);
+    else Loops<Rule, float, Unrolled>::run(layout, job, rest...);
+}
+
+template <class Layout, class... Rest> void run(const Layout& layout, const Job& job, Rest... rest) {
+    [[maybe_unused]] FlushSubnormals guard;
+    if (job.rule == TANH_BP) run_rule<TanhBp, true>(layout, job, rest...);
+    else if (job.rule == LOG_BP) run_rule<LogBp, false>(layout, job, rest...);
+    else run_rule<MeanField, true>(layout, job, rest...);
+}
+
+// Calls body(read, write) along arrays of `count` numbers, without overrunning them.
+template <class Real, class Body> void for_each_vector(int64_t count, Body body) {
+    using V = Vector<Real>;
+    int64_t at = 0;
+    for (; at + lanes<V> <= count; at += lanes<V>)
+        body([at](const Real* from) { return load<V>(from + at); },
+             [at](Real* to, V value) { store(to + at, value); });
+    if (int rest = int(count - at))
+        body(
+            [at, rest](const Real* from) {
+                V value{};
+                memcpy(&value, from + at, rest * sizeof(Real));
+                return value;
+            },
+            [at, rest](Real* to, V value) { store_first(to + at, value, rest); });
+}
+
+template <class Real> void apply_in_place(int function, Real* values, int64_t count) {
+    for_each_vector<Real>(count, [=](auto read, auto write) {
+        auto x = read(values);
+        write(values, function == TANH ? tanh(x) : function == ATANH ? atanh(x) : spin_entropy(x));
+    });
+}
+
+void apply(int function, bool is_double, void* values, int64_t count) {
+    [[maybe_unused]] FlushSubnormals guard;
+    if (is_double) apply_in_place(function, static_cast<double*>(values), count);
+    else apply_in_place(function, static_cast<float*>(values), count);
+}
+
+void pairs(const Pairs& edges) {
+    [[maybe_unused]] FlushSubnormals guard;
+    for_each_vector<double>(edges.count, [edges](auto read, auto write) {
+        PairBelief<Vector<double>> belief(read(edges.coupling), read(edges.first), read(edges.second),
+                                          read(edges.to_first), read(edges.to_second));
+        write(edges.log_z, belief.log_z);
+        for (int k = 0; k < 4; ++k) write(edges.table + k * edges.count, belief.table[k]);
+    });
+}
+
+}  // namespace
+
+const IsingKernels ising_kernels = {
+    run<Stencil, const Trapezoid&, double*>,
+    run<Sliced, int64_t, int64_t, double*>,
+    run<Csr, const int32_t*, int64_t, double*>,
+    apply,
+    pairs,
+};
+
+}  // namespace fastbp::FASTBP_ISA

@@ -1,0 +1,122 @@
+// The lattice loop: lanes are sites of one row, and neighbours sit at fixed distances.
+//
+// Arrays are [row][slot][column]. Several sweeps run as one wavefront, each phase
+// `reach` planes behind the one before, so that they share one trip to memory.
+#pragma once
+
+#include "ising/api.hpp"
+#include "ising/rules.hpp"
+#include "simd/vector.hpp"
+
+namespace fastbp::FASTBP_ISA {
+
+// Degree is the stencil's, or 0 to read it at run time.
+template <template <class> class Rule, class Real, int Degree> class StencilLoop {
+    using V = Vector<Real>;
+    static constexpr int capacity = Degree ? Degree : MAX_STENCIL_DEGREE;
+
+    // Pointers to the first site of a run.
+    struct Run {
+        int degree;
+        int64_t pitch;
+        const Real *field, *previous, *incoming[capacity], *coupling[capacity];
+        Real* next;
+    };
+
+    template <bool Whole> struct Ports {
+        const Run& run;
+        int64_t at;
+        int count;
+        V received[capacity];
+
+        FASTBP_INLINE Ports(const Run& run, int64_t at, int count) : run(run), at(at), count(count) {
+            for (int k = 0; k < degree(); ++k) received[k] = load<V>(run.incoming[k] + at);
+        }
+        int degree() const { return Degree ? Degree : run.degree; }
+        bool crowded() const { return degree() > UNCROWDED_DEGREE; }
+        V field() const { return load<V>(run.field + at); }
+        V coupling(int k) const { return load<V>(run.coupling[k] + at); }
+        V incoming(int k) const { return received[k]; }
+        V total(V value) const { return value; }
+        V previous(int k) const { return load<V>(run.previous + k * run.pitch + at); }
+        void put(int k, V value) const {
+            if (Whole) store(run.next + k * run.pitch + at, value);
+            else store_first(run.next + k * run.pitch + at, value, count);
+        }
+    };
+
+    static FASTBP_INLINE V update_run(const Run& run, int64_t length, Step<V> step) {
+        V largest{};
+        int64_t at = 0;
+        for (; at + lanes<V> <= length; at += lanes<V>)
+            largest = max(largest, Rule<V>::update(Ports<true>(run, at, lanes<V>), step));
+        if (int rest = int(length - at)) {
+            V change = Rule<V>::update(Ports<false>(run, at, rest), step);
+            largest = max(largest, lane_numbers<V>() < Real(rest) ? change : V{});
+        }
+        return largest;
+    }
+
+    static Real update_plane(const Stencil& stencil, const Job& job, int64_t plane, int64_t sweep) {
+        const int degree = Degree ? Degree : stencil.degree;
+        const int64_t pitch = stencil.pitch;
+        const int64_t read_row = pitch * (Rule<V>::reads_edges ? degree : 1);
+        const int64_t write_row = pitch * (Rule<V>::writes_edges ? degree : 1);
+        const int64_t coupling_row = stencil.uniform ? 0 : pitch * (degree / 2);
+        const Real* zeros = static_cast<const Real*>(stencil.zeros);
+        const Real* field = static_cast<const Real*>(job.field) + stencil.margin;
+        const Real* coupling = static_cast<const Real*>(job.coupling) + stencil.margin;
+        const Real* from = static_cast<const Real*>(job.state[sweep % 2]) + stencil.margin;
+        Real* to = static_cast<Real*>(job.state[1 - sweep % 2]) + stencil.margin;
+        const Step<V> step{splat<V>(1 - *job.damping), job.mix_probabilities};
+
+        V largest{};
+        for (int64_t turn = 0; turn < stencil.rows_per_plane; ++turn) {
+            const int64_t y = stencil.row_order[turn], row = plane * stencil.rows_per_plane + y;
+            for (int64_t r = 0; r < stencil.run_count; ++r) {
+                const int64_t* entry = stencil.runs + r * (2 + degree);
+                const int64_t column = entry[0];
+                Run run;
+                run.degree = degree;
+                run.pitch = pitch;
+                run.field = field + row * pitch + column;
+                run.previous = from + row * read_row + column;
+                run.next = to + row * write_row + column;
+                for (int k = 0; k < degree; ++k) {
+                    const int64_t far_plane = stencil.next_plane[plane * degree + k];
+                    const int64_t far_y = stencil.next_row[y * degree + k];
+                    if ((far_plane | far_y) < 0) {
+                        run.incoming[k] = run.coupling[k] = zeros;
+                        continue;
+                    }
+                    const int64_t far_row = far_plane * stencil.rows_per_plane + far_y;
+                    const int64_t slot = Rule<V>::reads_edges ? k ^ 1 : 0;
+                    run.incoming[k] = from + far_row * read_row + slot * pitch + entry[2 + k];
+                    // A coupling is stored at the site that its offset starts from.
+                    run.coupling[k] = coupling + k / 2 * pitch +
+                        (k % 2 ? far_row * coupling_row + entry[2 + k] : row * coupling_row + column);
+                }
+                largest = max(largest, update_run(run, entry[1], step));
+            }
+        }
+        return max_of_lanes(largest);
+    }
+
+public:
+    static void sweep(const Stencil& stencil, const Job& job, const Trapezoid& area, double* residual) {
+        const int colours = job.state[0] == job.state[1] ? stencil.colours : 1;
+        const int64_t phases = area.last_phase - area.first_phase;
+        const int64_t end = area.high + (1 - area.slope) * (phases - 1) * stencil.reach;
+        for (int64_t front = area.low; front < end; ++front)
+            for (int64_t p = 0; p < phases; ++p) {
+                const int64_t lag = p * stencil.reach, at = front - lag;
+                if (at < area.low + area.slope * lag || at >= area.high - area.slope * lag) continue;
+                const int64_t plane = (at + stencil.planes) % stencil.planes;
+                const int64_t phase = area.first_phase + p, sweep = phase / colours;
+                if (colours > 1 && stencil.plane_colour[plane] != phase % colours) continue;
+                residual[sweep] = max(residual[sweep], double(update_plane(stencil, job, plane, sweep)));
+            }
+    }
+};
+
+}  // namespace fastbp::FASTBP_ISA

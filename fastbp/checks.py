@@ -1,0 +1,85 @@
+"""Checks of arguments, and the limits on size. Every error names the argument."""
+
+from __future__ import annotations
+
+import operator
+import os
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+MAX_SITES = 2**31 - 1
+MAX_EDGES = 2**30 - 1
+# Leaves room for any sum over a model in float64.
+MAX_MAGNITUDE = 1e100
+
+_MEMORY = (
+    os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 2**63
+)
+
+
+def real_array(value: ArrayLike, name: str) -> np.ndarray:
+    """`value` as an array of real numbers, without a copy where it is one."""
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} must be a rectangular array of numbers") from error
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
+    return array
+
+
+def owned(array: np.ndarray) -> np.ndarray:
+    """A copy that the caller cannot change. float32 stays as it is, to save memory."""
+    dtype = np.dtype(np.float32 if array.dtype == np.float32 and array.ndim else np.float64)
+    require_memory(array.size * dtype.itemsize, f"an array of shape {array.shape}")
+    return np.array(array, dtype, order="C")
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    array.setflags(write=False)
+    return array
+
+
+def value_range(array: np.ndarray, name: str, *, infinite: bool = False) -> tuple[float, float]:
+    """The least and greatest finite value. Refuses NaN, and infinities unless allowed."""
+    if array.size == 0:
+        return 0.0, 0.0
+    low, high = (float(array.min()), float(array.max())) if array.ndim else (float(array),) * 2
+    if low >= -MAX_MAGNITUDE and high <= MAX_MAGNITUDE:
+        return low, high
+    if infinite and not np.isnan(low) and np.isinf(array).any():
+        return value_range(array[np.isfinite(array)], name)
+    bad = ~(np.abs(array, dtype=np.float64) <= MAX_MAGNITUDE)
+    if infinite:
+        bad &= ~np.isinf(array)
+    at = np.unravel_index(np.argmax(bad), array.shape)
+    where = f"[{', '.join(map(str, at))}]" if at else ""
+    raise ValueError(
+        f"{name}{where} is {'NaN' if np.isnan(array[at]) else array[at]}; "
+        f"{name} must be a number of size at most {MAX_MAGNITUDE:g}{', or ±inf' if infinite else ''}"
+    )
+
+
+def integer(value: Any, name: str, least: int) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, not {value!r}") from None
+    if number < least:
+        raise ValueError(f"{name} must be at least {least}, not {number}")
+    return number
+
+
+def require_size(count: int, limit: int, name: str, things: str) -> None:
+    if count > limit:
+        raise ValueError(f"{name} gives {count:,} {things}, past the limit of {limit:,}")
+
+
+def require_memory(size: float, what: str) -> None:
+    """Refuse at once what the system would otherwise kill the process for."""
+    if size > _MEMORY:
+        raise MemoryError(
+            f"{what} needs about {size / 2**30:,.1f} GiB; this machine has {_MEMORY / 2**30:.1f}"
+        )

@@ -1,0 +1,13 @@
+"""The errors and warnings that programs can catch."""
+
+
+class ConvergenceWarning(UserWarning):
+    """An iterative method used up `max_iter` before its residual reached `tol`."""
+
+
+class ImpossibleEvidenceError(ValueError):
+    """The evidence has probability zero under the model."""
+
+
+class FormatError(ValueError):
+    """A file could not be understood. The message gives its name and, if known, the line."""

@@ -1,0 +1,139 @@
+"""The result of every method."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+from fastbp.inference.driver import Run
+
+
+class Solution(Protocol):
+    """What a method leaves behind. Arrays have a leading axis of problems, even for one."""
+
+    @property
+    def model(self) -> Any: ...
+    @property
+    def batch(self) -> int | None: ...
+    def marginal(self, site: int) -> np.ndarray: ...
+    def marginals(self) -> np.ndarray: ...
+    def mean(self) -> np.ndarray: ...
+    def factor_marginals(self) -> np.ndarray: ...
+    def correlations(self) -> Any:
+        """In its final layout, with a leading axis only for a batch."""
+
+    def thermodynamics(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """log Z, the energy and the entropy."""
+
+    def bound(self, converged: bool) -> str | None: ...
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Beliefs:
+    """Marginals, log Z and how the run went. Each is computed on first use.
+
+    For a batch of problems every result but `method` and `bound` has a leading axis.
+    ``beliefs[variable]`` is one variable's marginal.
+
+    Examples
+    --------
+    >>> import fastbp
+    >>> beliefs = fastbp.bp(fastbp.Ising.grid((2,), J=1.0), evidence={0: 1})
+    >>> beliefs
+    Beliefs(method='bp', shape=(2,), converged in 1 iteration, residual 0)
+    >>> beliefs[1].round(3)
+    array([0.119, 0.881])
+    """
+
+    method: str
+    _solution: Solution
+    _run: Run
+
+    def __getitem__(self, variable: Any) -> np.ndarray:
+        solution = self._solution
+        return self._unbatch(solution.marginal(solution.model.variables.site(variable)))
+
+    __iter__ = None  # or Python would iterate by indexing, until a KeyError
+
+    @cached_property
+    def marginals(self) -> np.ndarray:
+        """Of shape (*shape, q). A spin's states are in the order −1, +1."""
+        return self._unbatch(self._solution.marginals())
+
+    @cached_property
+    def mean(self) -> np.ndarray:
+        """E[x] in the model's shape: the magnetisation. NaN at masked sites."""
+        return self._unbatch(self._solution.mean())
+
+    @cached_property
+    def correlations(self) -> Any:
+        """E[x_i x_j] on the edges, laid out as `J` was given."""
+        return self._solution.correlations()
+
+    @cached_property
+    def factor_marginals(self) -> np.ndarray:
+        """A table for each of the model's `edges`, with axis 0 for its first end."""
+        return self._unbatch(self._solution.factor_marginals())
+
+    @property
+    def log_z(self) -> Any:
+        """The estimate of the natural log of Z: `entropy` − `energy`."""
+        return self._unbatch(self._thermodynamics[0])
+
+    @property
+    def energy(self) -> Any:
+        """Minus the mean log weight, so it includes β."""
+        return self._unbatch(self._thermodynamics[1])
+
+    @property
+    def entropy(self) -> Any:
+        return self._unbatch(self._thermodynamics[2])
+
+    @property
+    def bound(self) -> str | None:
+        """What is proven of `log_z`: "exact", "lower", "upper" or None."""
+        return self._solution.bound(bool(self._run.converged.all()))
+
+    @property
+    def converged(self) -> Any:
+        """Whether `residual` is within `tol`."""
+        return self._unbatch(self._run.converged)
+
+    @property
+    def iterations(self) -> Any:
+        return self._unbatch(self._run.iterations)
+
+    @property
+    def residual(self) -> Any:
+        """The largest change that the last iteration, undamped, made to a message."""
+        return self._unbatch(self._run.residual)
+
+    @cached_property
+    def history(self) -> np.ndarray:
+        """The residual of each iteration. In a batch, shorter runs repeat their last one."""
+        residuals = self._run.residuals[:, : self._run.iterations.max()]
+        return self._unbatch(np.where(np.isnan(residuals), self._run.residual[:, None], residuals))
+
+    def __repr__(self) -> str:
+        run, batch = self._run, self._solution.batch
+        sweeps = run.iterations.max()
+        if batch is None:
+            outcome = "converged in" if self.converged else "not converged after"
+        else:
+            outcome = f"{run.converged.sum()} of {batch} converged within"
+        return (
+            f"Beliefs(method={self.method!r}, shape={self._solution.model.shape}, {outcome} "
+            f"{sweeps} iteration{'s' * int(sweeps != 1)}, residual {run.residual.max():.2g})"
+        )
+
+    @cached_property
+    def _thermodynamics(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return self._solution.thermodynamics()
+
+    def _unbatch(self, values: np.ndarray) -> Any:
+        if self._solution.batch is not None:
+            return values
+        return values[0] if values.ndim > 1 else values.item()

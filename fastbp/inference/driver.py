@@ -1,0 +1,103 @@
+"""The loop around every iterative method: stopping, progress, callbacks and warnings."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastbp.errors import ConvergenceWarning
+from fastbp.inference.options import Options
+from fastbp.inference.steering import Steering
+from fastbp.inference.sweeper import HOLD, Sweeper
+from fastbp.progress import Progress
+
+
+@dataclass(frozen=True)
+class Run:
+    """How the problems of a batch fared."""
+
+    residuals: np.ndarray  # (problems, sweeps), NaN once a problem has stopped
+    residual: np.ndarray  # each problem's last
+    tol: float
+    stopped: bool = False  # by the callback
+
+    @property
+    def converged(self) -> np.ndarray:
+        return self.residual <= self.tol
+
+    @property
+    def iterations(self) -> np.ndarray:
+        return np.count_nonzero(~np.isnan(self.residuals), axis=1)
+
+    def with_rows_of(self, other: Run, chosen: np.ndarray) -> Run:
+        sweeps = max(self.residuals.shape[1], other.residuals.shape[1])
+        residuals = np.full((len(chosen), sweeps), np.nan)
+        for run, rows in ((self, ~chosen), (other, chosen)):
+            residuals[rows, : run.residuals.shape[1]] = run.residuals[rows]
+        residual = np.where(chosen, other.residual, self.residual)
+        return Run(residuals, residual, self.tol, other.stopped)
+
+
+def drive(
+    sweeper: Sweeper,
+    options: Options,
+    label: str,
+    observe: Callable[[Run], object] | None = None,
+    active: np.ndarray | None = None,
+) -> Run:
+    """Sweep until every active problem is within `tol`, or `max_iter` is used up.
+
+    `observe` is called after every sweep, and may raise StopIteration. Python has control
+    between strides, so Ctrl-C raises KeyboardInterrupt there.
+    """
+    tol, stride = options.tol, 1 if observe else sweeper.stride
+    damping = np.full(sweeper.problems, options.damping or 0.0)
+    if active is not None:
+        damping[~active] = HOLD
+    steering = Steering(sweeper, damping, options) if options.damping is None else None
+    residual = np.zeros(sweeper.problems)
+    history: list[np.ndarray] = []
+    done, stopped = 0, False
+
+    with Progress(options.progress, label, options.max_iter) as progress:
+        while done < options.max_iter:
+            count = min(stride, options.max_iter - done)
+            if steering:
+                count = min(count, steering.review(done, history))
+            history.append(sweeper.sweep(count, damping, tol))
+            done += count
+            # A problem that stopped early did so at its lowest residual.
+            last = history[-1][:, -1]
+            last = np.where(last == last, last, np.fmin.reduce(history[-1], axis=1))
+            np.copyto(residual, last, where=damping < HOLD)
+            if progress.wanted():
+                progress.update(done, f"residual {residual.max():.1e}")
+            if observe:
+                history = [np.concatenate(history, axis=1)]
+                try:
+                    observe(Run(history[0], residual.copy(), tol))
+                except StopIteration:
+                    stopped = True
+                    break
+            if tol:
+                damping[residual <= tol] = HOLD
+                if damping.min() == HOLD:
+                    break
+    return Run(np.concatenate(history, axis=1), residual, tol, stopped)
+
+
+def warn_unless_converged(run: Run, options: Options, label: str, stacklevel: int) -> None:
+    """`stacklevel` counts from the caller, as in `warnings.warn`."""
+    if not options.tol or run.stopped or (worst := run.residual.max()) <= options.tol:
+        return
+    problems = len(run.residual)
+    which = f" on {np.count_nonzero(~run.converged)} of {problems} problems" if problems > 1 else ""
+    warnings.warn(
+        f"{label} did not converge in {options.max_iter} iterations{which}: the residual is "
+        f"{worst:.2g}, and tol is {options.tol:g}. If its history is still falling, raise max_iter",
+        ConvergenceWarning,
+        stacklevel + 1,
+    )

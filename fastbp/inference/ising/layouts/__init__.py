@@ -1,0 +1,46 @@
+"""Where a graph's numbers lie in memory, and in what order a sweep visits them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from fastbp.inference.ising.layouts.base import Layout
+from fastbp.inference.ising.layouts.csr import CsrLayout
+from fastbp.inference.ising.layouts.sliced import SlicedLayout
+from fastbp.inference.ising.layouts.stencil import stencil_layout
+from fastbp.kernels.ising import LANES, MAX_STENCIL_DEGREE
+from fastbp.models.lattice import Lattice
+from fastbp.models.topology import Topology
+
+__all__ = ["Layout", "choose_layout"]
+
+# Problems go across the lanes when they fill half of them and stay in cache together.
+INTERLEAVED_EDGES = 1 << 13
+
+
+def choose_layout(topology: Topology, schedule: str, problems: int) -> Layout:
+    """The fastest layout for this job. It is built once per topology."""
+    several = problems >= LANES // 2
+    if schedule == "residual":
+        return _cached(topology, CsrLayout, "residual", 1)
+    if schedule == "tree":
+        return _cached(topology, CsrLayout, "tree", LANES if several else 1)
+    if several and topology.edge_count + topology.size <= INTERLEAVED_EDGES:
+        return _cached(topology, CsrLayout, "colours", LANES)
+    return _single_layout(topology)
+
+
+def _single_layout(topology: Topology) -> Any:
+    if isinstance(topology, Lattice) and topology.max_degree <= MAX_STENCIL_DEGREE:
+        return stencil_layout(topology.geometry)
+    return _cached(topology, SlicedLayout)
+
+
+def _cached(topology: Topology, kind: type, *arguments: Any) -> Layout:
+    key = (kind, *arguments)
+    if key not in topology.layouts:
+        if "colours" in arguments:
+            # In a batch, a problem takes the same steps as it would alone.
+            arguments += (_single_layout(topology).site_order(),)
+        topology.layouts[key] = kind(topology, *arguments)
+    return topology.layouts[key]

@@ -1,0 +1,39 @@
+"""The CSR arrays as they are: for forests, the residual schedule, and batches of small graphs."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from fastbp.inference.ising.layouts.base import IndexedLayout
+from fastbp.kernels.ising import CsrLoop, ForestLoop, Loop, ResidualLoop
+from fastbp.models.topology import Topology
+
+
+class CsrLayout(IndexedLayout):
+    """`visit` is "tree", "residual", or "colours" for the given order of sites."""
+
+    def __init__(
+        self, topology: Topology, visit: str, lanes: int, order: np.ndarray | None = None
+    ) -> None:
+        super().__init__()
+        self.graph, self.edges, self.visit, self.lanes = (
+            topology.graph,
+            topology.edges,
+            visit,
+            lanes,
+        )
+        self.site_places = np.arange(topology.size, dtype=np.int32)
+        self.arc_places = self.graph.slots
+        self.site_size, self.message_size = topology.size, len(self.arc_places)
+        if visit == "tree":
+            assert topology.forest_order is not None
+            order = np.concatenate([topology.forest_order[::-1], topology.forest_order])
+        self.order = self.site_places if order is None else order.astype(np.int32, copy=False)
+
+    def _make_loop(self, per_edge: bool, uniform: bool) -> Loop:
+        graph = self.graph
+        sources = graph.reverse if per_edge else graph.indices
+        if self.visit == "residual":
+            return ResidualLoop(graph.indptr, graph.indices, sources, self.order)
+        kind = ForestLoop if self.visit == "tree" else CsrLoop
+        return kind(graph.indptr, sources, self.order, self.lanes)

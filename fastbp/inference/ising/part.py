@@ -1,0 +1,192 @@
+"""The problems of a batch that share a layout and an arithmetic, packed for the kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fastbp import checks
+from fastbp.inference.ising.arithmetic import Arithmetic
+from fastbp.inference.ising.layouts import choose_layout
+from fastbp.inference.ising.layouts.base import THREAD_WORK
+from fastbp.inference.ising.problem import Problem
+from fastbp.inference.ising.state import (
+    Messages,
+    Packed,
+    PackedMessages,
+    State,
+    deinterleave,
+    interleave,
+)
+from fastbp.inference.sweeper import HOLD
+from fastbp.kernels.ising import (
+    LOG_BP,
+    MEAN_FIELD,
+    TANH_BP,
+    Work,
+    aligned_zeros,
+    tanh_in_place,
+)
+from fastbp.parallel import Workers
+
+
+class Part:
+    """Fields, couplings and a state, each of shape (groups, size, lanes)."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        rows: np.ndarray,
+        arithmetic: Arithmetic,
+        schedule: str,
+        mix_probabilities: bool,
+        workers: Workers,
+    ) -> None:
+        self.problem, self.rows, self.workers = problem, rows, workers
+        self.rule, self.dtype = arithmetic
+        self.layout = layout = choose_layout(problem.topology, schedule, problem.rows)
+        self.groups = -(-len(rows) // layout.lanes)
+        self.uniform = layout.is_uniform(problem.topology, problem.couplings)
+        self.loop = layout.loop(self.rule != MEAN_FIELD, self.uniform)
+        size = layout.site_size if self.rule == MEAN_FIELD else layout.message_size
+        copies = 2 if schedule == "parallel" else 1
+        numbers = copies * size + 3 * layout.site_size + layout.coupling_size(self.uniform)
+        checks.require_memory(len(rows) * numbers * self.dtype.itemsize, "solving this model")
+
+        self.field = self._pack_sites(problem.field)
+        self._scale(self.field, problem.scale[rows])
+        self.coupling = self._pack_couplings()
+        self.state = self._zeros(size)
+        output = self._zeros(size) if schedule == "parallel" else self.state
+        self.work = Work(
+            self.rule, self.field, self.coupling, self.state, output,
+            mix_probabilities=mix_probabilities,
+        )  # fmt: skip
+
+    @np.errstate(over="ignore")  # a field past float32 is as good as infinite
+    def load(self, start: State) -> None:
+        """Take on a state, which has one row or one per problem of the whole batch."""
+        if self.rule == MEAN_FIELD:
+            self.state[:] = tanh_in_place(self._pack_sites(self._existing(start.fields)))
+        elif start.messages is None:
+            # One sweep from silence, in which each spin's field is its whole belief.
+            beliefs, silence = self._pack_sites(start.fields), self._zeros(self.state.shape[1])
+            work = Work(self.rule, beliefs, self.coupling, silence, self.state, one_way=True)
+            self._run(work, 1, np.zeros(len(self.rows)), 0.0)
+        elif (packed := self._packed_alike(start.messages)) is not None:
+            self.state[:] = packed
+            self._confine()
+        else:
+            self._load_messages(start.messages)
+            self._confine()
+
+    def sweep(self, count: int, damping: np.ndarray, tol: float) -> np.ndarray:
+        return self._run(self.work, count, damping, tol)
+
+    def fields(self) -> np.ndarray:
+        """Each spin's belief as a field, (rows, sites)."""
+        packed = self._zeros(self.layout.site_size)
+        work = Work(self.rule, self.field, self.coupling, self.state, packed, summarise=True)
+        self._run(work, 1, np.zeros(len(self.rows)), 0.0)
+        if self.rule != MEAN_FIELD:
+            packed += self.field
+        return self.layout.unpack_sites(deinterleave(packed, len(self.rows)), self.workers)
+
+    def packed(self, copy: bool) -> Packed:
+        return Packed(self.rows, self.layout, self.rule, self.state.copy() if copy else self.state)
+
+    def extrapolate(self, mark: np.ndarray, factors: np.ndarray) -> None:
+        """Move on by `factors` times the way since `mark`, which is used up."""
+        mark -= self.state
+        self._scale(mark, factors)
+        self.state -= mark
+        self._confine()
+
+    def _run(self, work: Work, count: int, damping: np.ndarray, tol: float) -> np.ndarray:
+        history = np.full((len(self.rows), count), np.nan)
+        if self.layout.is_large:
+            for row in np.flatnonzero(damping < HOLD):
+                history[row] = self.layout.sweep_large(
+                    self.loop, work, row, damping[row], count, self.workers
+                )
+            return history
+
+        def iterate(groups: slice) -> None:
+            self.loop.iterate(work, groups.start, groups.stop, damping, tol, history)
+
+        effort = count * self.layout.lanes * (self.layout.message_size + 1)
+        self.workers.map(iterate, self.workers.split(self.groups, 1 + 8 * THREAD_WORK // effort))
+        return history
+
+    def _zeros(self, size: int, groups: int | None = None) -> np.ndarray:
+        return aligned_zeros(groups or self.groups, size, self.layout.lanes, self.dtype)
+
+    def _own_rows(self, values: np.ndarray) -> np.ndarray:
+        return values if len(values) in (1, len(self.rows)) else values[self.rows]
+
+    def _existing(self, fields: np.ndarray) -> np.ndarray:
+        mask = self.problem.topology.mask
+        return fields if mask is None else np.where(mask, fields, 0)
+
+    def _pack_sites(self, values: np.ndarray) -> np.ndarray:
+        layout, values = self.layout, self._own_rows(values)
+        packed = self._zeros(layout.site_size)
+        if layout.lanes == 1:
+            layout.pack_sites(values, packed[:, :, 0], self.workers)
+        else:  # interleaved layouts keep the sites in order
+            interleave(np.broadcast_to(values, (len(self.rows), layout.site_size)), packed)
+        return packed
+
+    def _pack_couplings(self) -> np.ndarray:
+        problem, layout = self.problem, self.layout
+        shared = not problem.model._beta.ndim
+        packed = self._zeros(layout.coupling_size(self.uniform), 1 if shared else None)
+        layout.pack_couplings(problem.topology, problem.couplings, packed[0, :, 0], self.workers)
+        if packed.size > packed.shape[1]:
+            packed[:] = packed[:1, :, :1].copy()
+        self._scale(packed, problem.beta[: layout.lanes] if shared else problem.beta[self.rows])
+        if self.rule == TANH_BP:
+            self._in_pieces(tanh_in_place, packed)
+        return packed
+
+    def _scale(self, packed: np.ndarray, factors: np.ndarray) -> None:
+        """Multiply each problem by its factor."""
+        if (factors != 1).any():
+            by_lane = np.ones((len(packed), 1, self.layout.lanes), self.dtype)
+            by_lane.reshape(-1)[: len(factors)] = factors
+            packed *= by_lane
+
+    def _in_pieces(self, function: Callable[[np.ndarray], object], packed: np.ndarray) -> None:
+        flat = packed.reshape(-1)
+        self.workers.map(
+            lambda piece: function(flat[piece]), self.workers.split(flat.size, THREAD_WORK)
+        )
+
+    def _packed_alike(self, messages: Messages) -> np.ndarray | None:
+        """Messages that can be copied as they lie, if they are such."""
+        if not isinstance(messages, PackedMessages) or len(messages.parts) != 1:
+            return None
+        (part,) = messages.parts
+        alike = part.layout is self.layout and part.rule == self.rule
+        return part.state if alike and np.array_equal(part.rows, self.rows) else None
+
+    def _load_messages(self, messages: Messages) -> None:
+        values = np.zeros((len(self.rows), self.layout.message_size), self.dtype)
+        limit = np.finfo(self.dtype).max ** 0.75
+        for block in self.problem.blocks():
+            for places, fields in zip(
+                self.layout.message_positions(block), messages.read(block), strict=True
+            ):
+                values[:, places] = self._own_rows(fields).clip(-limit, limit)
+        interleave(tanh_in_place(values) if self.rule == TANH_BP else values, self.state)
+
+    def _confine(self) -> None:
+        """Keep the state within what a sweep could have made, give or take its rounding."""
+        bound = np.ones((self.groups, 1, self.layout.lanes), self.dtype)
+        if self.rule != MEAN_FIELD:
+            strongest = self.problem.largest_coupling[self.rows]
+            bound.reshape(-1)[: len(strongest)] = (
+                2 * strongest if self.rule == LOG_BP else np.tanh(strongest + 0.1)
+            )
+        np.clip(self.state, -bound, bound, out=self.state)

@@ -1,0 +1,89 @@
+"""A model with its evidence and temperature, as a batch of plain Ising problems."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from fastbp import checks
+from fastbp.errors import ImpossibleEvidenceError
+from fastbp.models.evidence import SpinEvidence, spin_evidence
+from fastbp.models.ising import Ising
+from fastbp.models.topology import BLOCK_EDGES, EdgeBlock
+
+EVERYTHING = slice(None)
+
+
+def require_ising(model: Any) -> None:
+    if not isinstance(model, Ising):
+        raise TypeError(f"model must be a fastbp.Ising, not {type(model).__name__}")
+
+
+class Problem:
+    """Row r has the log weight  constant[r] + beta[r] Σ J x x + scale[r] Σ field[r] x.
+
+    An infinite field pins its spin and adds nothing. `field` has one row if all share it, and
+    where it can be it is the model's own array, which `scale` saves copying.
+    """
+
+    def __init__(self, model: Ising, evidence: Any, batch: int | None = None) -> None:
+        require_ising(model)
+        self.model, self.topology, self.couplings = model, model._topology, model._couplings
+        seen = None if evidence is None else spin_evidence(model, evidence)
+        sizes = {model.batch, batch, seen.batch if seen else None} - {None}
+        if len(sizes) > 1:
+            given = {"the model": model.batch, "evidence": seen and seen.batch, "marginals": batch}
+            counts = ", ".join(f"{name} has {size}" for name, size in given.items() if size)
+            raise ValueError(f"batches must have the same number of problems, but {counts}")
+        self.batch: int | None = sizes.pop() if sizes else None
+        self.rows = self.batch or 1
+        checks.require_memory(16 * self.rows * self.topology.size, "solving this model")
+
+        self.beta = self.scale = np.full(self.rows, model._beta)
+        self.constant = self.beta * model._constant
+        self.largest_coupling = np.abs(self.beta) * self.couplings.largest
+        own = model._field
+        self.field = (own if own.ndim else model.h).reshape(-1, self.topology.size)
+        if seen or not (self.beta > 0).all():
+            pinned = np.isinf(self.field)
+            finite = np.where(pinned, 0, self.field) * model._beta.reshape(-1, 1)
+            self.field, self.scale = np.where(pinned, self.field, finite), np.ones(self.rows)
+        if seen:
+            self._observe(seen)
+
+    def has_field(self) -> bool:
+        if self.model._largest_field and self.beta.any():
+            return True
+        return bool(self.field.any() if self.field.strides[1] else self.field[:, 0].any())
+
+    def scaled_field(self, sites: Any = EVERYTHING) -> np.ndarray:
+        """The fields at these sites, a row per problem, in float64."""
+        return self.field[:, sites] * self.scale[:, None]
+
+    def blocks(self) -> Iterator[EdgeBlock]:
+        """The edges, in blocks that stay in cache with all their rows."""
+        return self.topology.blocks(max(BLOCK_EDGES // self.rows, 16))
+
+    def site_blocks(self) -> Iterator[slice]:
+        size = max(4 * BLOCK_EDGES // self.rows, 128)
+        return (slice(start, start + size) for start in range(0, self.topology.size, size))
+
+    def _observe(self, seen: SpinEvidence) -> None:
+        own, added = np.broadcast_arrays(self.field, seen.field)
+        observed, pinned = np.isinf(added), np.isinf(own)
+        clashes = observed & pinned & (own != added)
+        terms = np.zeros(own.shape)
+        # A spin that one of the two pins contributes the other's term as a constant.
+        np.multiply(own, np.sign(added), out=terms, where=observed & ~pinned)
+        np.multiply(added, np.sign(own), out=terms, where=pinned & ~observed)
+        self.constant = self.constant + seen.constant + terms.sum(axis=1)
+        self.constant[np.broadcast_to(clashes.any(axis=1), self.rows)] = -np.inf
+        if self.batch is None and self.constant[0] == -np.inf:
+            cause = "a likelihood is zero in both states"
+            if clashes.any():
+                cause = f"h pins {self.model.variables.name(int(clashes.argmax()))!r} the other way"
+            raise ImpossibleEvidenceError(f"evidence has probability zero: {cause}")
+        terms[:] = added
+        self.field = np.add(terms, own, out=terms, where=~observed)

@@ -1,0 +1,124 @@
+"""Marginals, correlations and log Z of a state.
+
+    log Z = constant + Σ_i [S(m_i) + βh_i m_i] + Σ_ij (the edge's term),
+
+where an edge's term is βJ_ij m_i m_j in mean field, and Bethe's in BP (csrc/ising/measures.hpp).
+Sums are in float64, block by block in a fixed order.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastbp.inference.ising.problem import Problem
+from fastbp.inference.ising.state import State
+from fastbp.kernels.ising import pair_beliefs, spin_entropy_in_place, tanh_in_place
+from fastbp.models.ising import Ising
+from fastbp.models.topology import EdgeBlock
+
+
+@dataclass(frozen=True)
+class IsingSolution:
+    method: str
+    problem: Problem
+    state: State
+
+    @property
+    def model(self) -> Ising:
+        return self.problem.model
+
+    @property
+    def batch(self) -> int | None:
+        return self.problem.batch
+
+    def marginal(self, site: int) -> np.ndarray:
+        return _probabilities(self.state.fields[:, site])
+
+    def marginals(self) -> np.ndarray:
+        fields = self.state.fields
+        marginals = np.empty((*fields.shape, 2), fields.dtype)
+        for sites in self.problem.site_blocks():
+            _probabilities(fields[:, sites], marginals[:, sites])
+        return self._on_sites(marginals)
+
+    def mean(self) -> np.ndarray:
+        if self.model.values == (0, 1):
+            return self.marginals()[..., 1].copy()
+        return self._on_sites(tanh_in_place(self.state.fields.copy()))
+
+    def factor_marginals(self) -> np.ndarray:
+        tables = self._per_edge(4)
+        for block, _, _, table in self.edge_terms():
+            tables[:, block.span] = np.moveaxis(table, 0, -1)
+        return tables.reshape(len(tables), -1, 2, 2)
+
+    def correlations(self) -> Any:
+        products, values = np.outer(self.model.values, self.model.values).ravel(), self._per_edge()
+        for block, _, _, table in self.edge_terms():
+            values[:, block.span] = np.einsum("s,s...->...", products, table)
+        squares = np.broadcast_to(1.0, self.state.fields.shape)  # only lattices have self-loops
+        rows = 0 if self.batch is None else slice(None)
+        return self.problem.topology.arrange(values[rows], squares[rows])
+
+    def thermodynamics(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        entropy, log_weight = np.zeros((2, self.problem.rows))
+        for _, site_entropy, field_term in self.site_terms():
+            entropy += site_entropy.sum(axis=1)
+            log_weight += field_term.sum(axis=1)
+        for _, coupling, log_z, table in self.edge_terms():
+            coupling_term = coupling * ((table[0] + table[3]) - (table[1] + table[2]))
+            log_weight += coupling_term.sum(axis=1)
+            if self.method == "bp":
+                entropy += (log_z - coupling_term).sum(axis=1)
+        log_weight += self.problem.constant
+        return entropy + log_weight, -log_weight, entropy
+
+    def bound(self, converged: bool) -> str | None:
+        if self.method == "mean_field":
+            return "lower"
+        return "exact" if converged and self.problem.topology.forest_order is not None else None
+
+    def site_terms(self) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+        """Block by block: the sites, their entropies and their βh m."""
+        mask = self.problem.topology.mask
+        for sites in self.problem.site_blocks():
+            beliefs = np.array(self.state.fields[:, sites], np.float64, order="C")
+            field = self.problem.scaled_field(sites)
+            field_term = np.where(np.isinf(field), 0, field) * tanh_in_place(beliefs.copy())
+            entropy = spin_entropy_in_place(beliefs)
+            yield sites, entropy if mask is None else entropy * mask[sites], field_term
+
+    def edge_terms(self) -> Iterator[tuple[EdgeBlock, np.ndarray, np.ndarray, np.ndarray]]:
+        """Block by block: the edges, their βJ, their terms of log Z, and their four beliefs."""
+        problem, (fields, messages) = self.problem, (self.state.fields, self.state.messages)
+        for block in problem.blocks():
+            coupling = problem.beta[:, None] * block.pick(problem.couplings)
+            ends = fields[:, block.first], fields[:, block.second]
+            if self.method == "bp":
+                received = messages.read(block) if messages else (0.0, 0.0)
+                yield block, coupling, *pair_beliefs(coupling, *ends, *received)
+            else:
+                _, table = pair_beliefs(0.0, *ends, 0.0, 0.0)
+                yield block, coupling, coupling * (table[0] + table[3] - table[1] - table[2]), table
+
+    def _per_edge(self, *shape: int) -> np.ndarray:
+        edges = self.problem.topology.edge_count
+        return np.empty((self.problem.rows, edges, *shape), self.state.fields.dtype)
+
+    def _on_sites(self, values: np.ndarray) -> np.ndarray:
+        if (mask := self.problem.topology.mask) is not None:
+            values[:, ~mask] = np.nan
+        return values.reshape(len(values), *self.model.shape, *values.shape[2:])
+
+
+def _probabilities(fields: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    """Each state from its own exponential, so that the unlikely one keeps its digits."""
+    out = np.empty((*fields.shape, 2), fields.dtype) if out is None else out
+    with np.errstate(over="ignore", under="ignore"):
+        out[..., 0] = 1 / (1 + np.exp(2 * fields))
+        out[..., 1] = 1 / (1 + np.exp(-2 * fields))
+    return out

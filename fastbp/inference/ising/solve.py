@@ -1,0 +1,77 @@
+"""One call of `bp` or `mean_field` on an Ising model, from its arguments to its beliefs."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from fastbp.inference.beliefs import Beliefs
+from fastbp.inference.driver import Run, drive, warn_unless_converged
+from fastbp.inference.ising import symmetry
+from fastbp.inference.ising.arithmetic import choose_arithmetic
+from fastbp.inference.ising.problem import Problem
+from fastbp.inference.ising.solution import IsingSolution
+from fastbp.inference.ising.start import keeps_its_phase, starting_state
+from fastbp.inference.ising.state import State
+from fastbp.inference.ising.sweeper import IsingSweeper
+from fastbp.inference.options import Options
+from fastbp.models.ising import Ising
+from fastbp.parallel import Workers
+
+
+def solve(method: str, model: Ising, evidence: Any, options: Options) -> Beliefs:
+    problem = Problem(model, evidence)
+    schedule = choose_schedule(method, problem, options.schedule)
+    start = starting_state(problem, options)
+
+    def attempt(start: State | None, active: np.ndarray | None = None) -> tuple[IsingSolution, Run]:
+        rows = np.arange(problem.rows) if active is None else np.flatnonzero(active)
+        with Workers(options.threads) as workers:
+            sweeper = IsingSweeper(method, problem, schedule, options, workers, start, rows)
+
+            def observe(run: Run) -> None:
+                assert options.callback
+                snapshot = IsingSolution(method, problem, sweeper.state(copy=True))
+                options.callback(Beliefs(method, snapshot, run))
+
+            run = drive(sweeper, options, method, observe if options.callback else None, active)
+            return IsingSolution(method, problem, sweeper.state()), run
+
+    may_order = symmetry.may_order(method, problem)
+    if schedule == "tree" or keeps_its_phase(options) or not may_order.any():
+        solution, run = attempt(start)
+    else:
+        solution, run = _at_rest(method, problem, schedule, options, start) or attempt(start)
+        eligible = may_order & run.converged & (not run.stopped)
+        if retry := symmetry.plan_retry(solution, eligible, options.tol):
+            # With a callback every row is swept, so that the beliefs it gets are whole.
+            active = None if options.callback else retry.undecided.any(axis=1)
+            second, second_run = attempt(retry.start, active)
+            solution, taken = retry.choose(second)
+            run = run.with_rows_of(second_run, taken)
+    warn_unless_converged(run, options, method, stacklevel=3)
+    return Beliefs(method, solution, run)
+
+
+def choose_schedule(method: str, problem: Problem, asked: str | None) -> str:
+    if asked not in (None, "tree"):
+        return str(asked)
+    if method == "bp" and problem.topology.forest_order is not None:
+        return "tree"
+    if asked:
+        raise ValueError("schedule='tree' is for bp on a model without cycles")
+    return "sequential"
+
+
+def _at_rest(
+    method: str, problem: Problem, schedule: str, options: Options, start: State | None
+) -> tuple[IsingSolution, Run] | None:
+    """With no field at all, no sweep moves the uniform start: its run need not take memory."""
+    if start is not None or options.callback or problem.has_field():
+        return None
+    arithmetics = choose_arithmetic(method, schedule, options, problem, np.arange(problem.rows))
+    zero = np.zeros((), np.result_type(*(arithmetic.dtype for arithmetic in arithmetics)))
+    state = State(np.broadcast_to(zero, (problem.rows, problem.topology.size)))
+    residuals = np.zeros((problem.rows, 1 if options.tol else options.max_iter))
+    return IsingSolution(method, problem, state), Run(residuals, residuals[:, 0], options.tol)

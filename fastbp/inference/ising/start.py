@@ -1,0 +1,74 @@
+"""From a user's `init` to the state that a run starts in."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastbp import checks
+from fastbp.inference.beliefs import Beliefs
+from fastbp.inference.ising.problem import Problem, require_ising
+from fastbp.inference.ising.solution import IsingSolution
+from fastbp.inference.ising.state import State
+from fastbp.inference.options import Options
+from fastbp.models.ising import Ising
+
+
+def starting_state(problem: Problem, options: Options) -> State | None:
+    """None for the uniform start. A state has one row, or one per problem."""
+    init, model = options.init, problem.model
+    if init is None or (isinstance(init, str) and init == "uniform"):
+        return None
+    if isinstance(init, str):
+        if init != "random":
+            raise ValueError(f"init must be 'uniform', 'random', Beliefs or an array, not {init!r}")
+        # One draw serves a whole batch, so that no row depends on its place in it.
+        means = np.random.default_rng(options.rng).uniform(-1, 1, (1, problem.topology.size))
+        return State(np.arctanh(means))
+
+    earlier = init._solution if isinstance(init, Beliefs) else None
+    if isinstance(earlier, IsingSolution) and earlier.model._topology.same_edges(problem.topology):
+        state = earlier.state
+    else:
+        given = np.nan_to_num(init.marginals, nan=0.5) if earlier is not None else init
+        state = State(fields_from_marginals(model, given, "init")[0])
+    if len(state.fields) not in (1, problem.rows):
+        raise ValueError(f"init has {len(state.fields)} problems, but the model {problem.rows}")
+    return state
+
+
+def keeps_its_phase(options: Options) -> bool:
+    """Whether the user chose where to start, so that a symmetric result is theirs to have."""
+    init = options.init
+    return not (init is None or isinstance(init, Beliefs) or isinstance(init, str))
+
+
+def fields_from_marginals(
+    model: Ising, given: ArrayLike, name: str
+) -> tuple[np.ndarray, int | None]:
+    """Check means or marginals. Gives their fields (rows, sites), and the batch's size if any."""
+    require_ising(model)
+    values = checks.real_array(given, name).astype(np.float64)
+    shape, size, mask = model.shape, model._topology.size, model._topology.mask
+    readings = {values.shape: "means", values.shape[1:]: "batch of means"}
+    if values.shape[-1:] == (2,):
+        readings = {values.shape[1:-1]: "batch", **readings, values.shape[:-1]: "one"}
+    if shape not in readings or not values.size:
+        raise ValueError(
+            f"{name} must be means of shape {shape} or marginals of shape {(*shape, 2)}, with one "
+            f"more leading axis for a batch; its shape is {values.shape}"
+        )
+    if "means" in readings[shape]:
+        low, high = model.values
+        pairs = np.stack([high - values, values - low], axis=-1) / (high - low)
+        expected = f"means from {low} to {high}"
+    else:
+        pairs, expected = values, "probabilities that add up to 1 for each variable"
+    pairs = pairs.reshape(-1, size, 2)
+    if mask is not None:
+        pairs[:, ~mask] = 0.5
+    if not ((pairs >= 0).all() and (np.abs(pairs.sum(axis=-1) - 1) <= 1e-4).all()):
+        raise ValueError(f"{name} must hold {expected}, and no NaN")
+    with np.errstate(divide="ignore"):
+        fields = (np.log(pairs[..., 1]) - np.log(pairs[..., 0])) / 2
+    return fields, len(pairs) if "batch" in readings[shape] else None

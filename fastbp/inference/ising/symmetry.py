@@ -1,0 +1,198 @@
+"""Leaving the symmetric fixed point where it is unstable.
+
+Without a field, zero messages are a fixed point at every temperature, and a tiny field moves them
+by less than `tol`. So each component that ends a run there is run again from an ordered state, and
+keeps whichever result has the lower free energy.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastbp.inference.ising.problem import Problem
+from fastbp.inference.ising.solution import IsingSolution
+from fastbp.inference.ising.state import ChosenMessages, State
+from fastbp.kernels.graph import SignedForest
+from fastbp.models.lattice import Lattice
+
+# The field of each spin in the ordered start.
+SEED_FIELD = 2.0
+
+
+def weak_limits(tol: float) -> tuple[float, float]:
+    """A spin is undecided if its own field and its belief's field are within these."""
+    return max(1e-4, 100 * tol), max(0.02, 100 * tol)
+
+
+def gains(before: Any, after: Any) -> Any:
+    """Whether log Z rose by more than its rounding."""
+    return after - before > 1e-13 * abs(before)
+
+
+def may_order(method: str, problem: Problem) -> np.ndarray:
+    """Per row, false where the couplings are too weak for a second fixed point."""
+    degree, strongest = problem.topology.max_degree, problem.largest_coupling
+    return ((degree - 1) * np.tanh(strongest) if method == "bp" else degree * strongest) > 1
+
+
+@dataclass(frozen=True)
+class Components:
+    """The sets of sites that non-zero couplings join."""
+
+    labels: np.ndarray
+    count: int
+
+    def add(self, totals: np.ndarray, sites: slice | np.ndarray, values: np.ndarray) -> None:
+        """Add values (rows, sites) to the totals (rows, components)."""
+        if self.count == 1:
+            totals[:, 0] += values.sum(axis=1)
+        else:
+            places = self.labels[sites] + self.count * np.arange(len(totals))[:, None]
+            np.add.at(totals.reshape(-1), places.ravel(), values.astype(float).ravel())
+
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        """From (rows, components) to (rows, sites)."""
+        if self.count == 1:
+            return np.broadcast_to(values, (len(values), len(self.labels)))
+        return values.take(self.labels, axis=1)
+
+
+@dataclass(frozen=True)
+class Retry:
+    """A second run's start, which differs from the first result in the undecided components."""
+
+    first: IsingSolution
+    components: Components
+    undecided: np.ndarray  # (rows, components)
+    start: State
+
+    def choose(self, second: IsingSolution) -> tuple[IsingSolution, np.ndarray]:
+        """The better result for each component, and the rows that took any of the second."""
+        before, after = (self._log_z(solution) for solution in (self.first, second))
+        better = self.undecided & gains(before, after)
+        if better.all() or not better.any():
+            return second if better.any() else self.first, better.any(axis=1)
+        chosen, first = self.components.spread(better), self.first.state
+        messages = second.state.messages
+        state = State(
+            np.where(chosen, second.state.fields, first.fields),
+            messages and ChosenMessages(first.messages, messages, chosen),
+        )
+        return IsingSolution(second.method, second.problem, state), better.any(axis=1)
+
+    def _log_z(self, solution: IsingSolution) -> np.ndarray:
+        totals = np.zeros(self.undecided.shape)
+        for sites, entropy, field_term in solution.site_terms():
+            self.components.add(totals, sites, entropy + field_term)
+        for block, _, log_z, _ in solution.edge_terms():
+            self.components.add(totals, block.first, log_z)
+        return totals
+
+
+def plan_retry(first: IsingSolution, eligible: np.ndarray, tol: float) -> Retry | None:
+    """How to try again, if an eligible row has a component that may be wrongly symmetric."""
+    problem, fields = first.problem, first.state.fields
+    quiet = _quiet_sites(problem, fields, eligible, tol)
+    if quiet is None:
+        return None
+
+    components, pattern = _ordered_spins(problem, problem.beta >= 0)
+    loud, lean = np.zeros((2, problem.rows, components.count))
+    for sites in problem.site_blocks():
+        components.add(loud, sites, ~quiet[:, sites])
+        pull = np.where(quiet[:, sites], fields[:, sites] + problem.scaled_field(sites), 0)
+        components.add(lean, sites, pull * pattern[:, sites])
+    undecided = (loud == 0) & _can_break(first.method, problem, components)
+    if not undecided.any():
+        return None
+    # What little field or memory there is chooses between the two mirror images.
+    seeds = (
+        components.spread(np.where(lean < 0, -SEED_FIELD, SEED_FIELD).astype(np.float32)) * pattern
+    )
+    if not undecided.all():
+        seeds = np.where(components.spread(undecided), seeds, fields)
+    return Retry(first, components, undecided, State(seeds))
+
+
+def _quiet_sites(
+    problem: Problem, fields: np.ndarray, eligible: np.ndarray, tol: float
+) -> np.ndarray | None:
+    """The undecided sites, or None if they are too scattered to make up a component."""
+    weak_field, weak_belief = weak_limits(tol)
+    quiet = np.zeros(fields.shape, bool)
+    for sites in problem.site_blocks():
+        candidates = (np.abs(fields[:, sites]) <= weak_belief) & eligible[:, None]
+        if candidates.any():
+            quiet[:, sites] = candidates & (np.abs(problem.scaled_field(sites)) <= weak_field)
+    if problem.topology.mask is not None:
+        quiet &= problem.topology.mask
+    somewhere = quiet.any(axis=0)
+    return quiet if somewhere.any() and problem.topology.may_join(somewhere) else None
+
+
+def _can_break(method: str, problem: Problem, components: Components) -> np.ndarray:
+    """Per component: mean field needs an edge, and BP two cycles, to have a second fixed point."""
+    topology = problem.topology
+    if components.count == 1 and not problem.couplings.low <= 0 <= problem.couplings.high:
+        edges, sites = np.array([[topology.edge_count]]), np.array([topology.size])
+    else:
+        edges, sites = np.zeros((1, components.count)), np.bincount(components.labels)
+        for block in topology.blocks():
+            components.add(edges, block.first, block.pick(problem.couplings)[None] != 0)
+    return edges > (sites if method == "bp" else 0)
+
+
+def _ordered_spins(problem: Problem, positive: np.ndarray) -> tuple[Components, np.ndarray]:
+    """The components, and spins of low energy: one row, or one per problem if β changes sign."""
+    labels, spins = _low_energy_spins(problem, 1.0 if positive[0] else -1.0)
+    components = Components(labels, int(labels.max()) + 1)
+    if (positive == positive[0]).all():
+        return components, spins[None]
+    _, others = _low_energy_spins(problem, -1.0 if positive[0] else 1.0)
+    return components, np.where((positive == positive[0])[:, None], spins, others)
+
+
+def _low_energy_spins(problem: Problem, sign: float) -> tuple[np.ndarray, np.ndarray]:
+    topology, couplings = problem.topology, problem.couplings
+    if (
+        isinstance(topology, Lattice)
+        and topology.is_whole_and_connected()
+        and min(sign * couplings.low, sign * couplings.high) > 0
+    ):
+        return np.broadcast_to(np.int32(0), topology.size), np.ones(topology.size, np.int8)
+
+    def along_forest(*passes: Callable[[np.ndarray], np.ndarray]) -> SignedForest:
+        forest = SignedForest(topology.size)
+        for wanted in passes:
+            for block in topology.blocks():
+                forest.join(block.first, block.second, wanted(sign * block.pick(couplings)))
+        return forest
+
+    def log_weight(spins: np.ndarray) -> float:
+        return sign * sum(
+            float(
+                (spins.take(block.first) * spins.take(block.second) * block.pick(couplings)).sum()
+            )
+            for block in topology.blocks()
+        )
+
+    forest = along_forest(np.positive)
+    labels, spins = forest.finish()
+    if not forest.frustrated:
+        return labels, spins
+    # One stray bond in a spanning tree flips all that hangs from it. So also try the strongest
+    # bonds first, and the two orders that the bonds' majority may ask for.
+    strongest_first = [
+        lambda J, least=share * couplings.largest: J * (np.abs(J) >= least)  # type: ignore[misc]
+        for share in (0.6, 0.35, 0.15, 0)
+    ]
+    candidates = (
+        np.ones_like(spins),
+        along_forest(lambda J: -np.abs(J)).finish()[1],
+        along_forest(*strongest_first).finish()[1],
+    )
+    return labels, max(candidates, key=log_weight)

@@ -1,0 +1,65 @@
+"""Naive mean field: the product distribution q of least Gibbs free energy,
+
+    F[q] = −E_q[log weight] − S[q] = KL(q ‖ p) − log Z,    m_i = tanh(βh_i + Σ_j βJ_ij m_j).
+
+For every q, −F[q] is a lower bound on log Z.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastbp.inference.beliefs import Beliefs
+from fastbp.inference.ising.problem import Problem
+from fastbp.inference.ising.solution import IsingSolution
+from fastbp.inference.ising.solve import solve
+from fastbp.inference.ising.start import fields_from_marginals
+from fastbp.inference.ising.state import State
+from fastbp.inference.options import Options
+from fastbp.models.ising import Ising
+
+
+def mean_field(model: Ising, *, evidence: Any = None, **options: Any) -> Beliefs:
+    """Marginals and a lower bound on log Z by mean field.
+
+    Takes the options of `bp`. An iteration updates every variable once, and the default
+    schedule is "sequential", under which the bound can only rise.
+
+    Examples
+    --------
+    >>> beliefs = mean_field(Ising.grid((8, 8), J=0.3, periodic=True))
+    >>> print(f"{beliefs.mean.mean():.4f}", beliefs.bound)
+    0.6586 lower
+    """
+    return solve("mean_field", model, evidence, Options(**options))
+
+
+def free_energy(model: Ising, marginals: ArrayLike | Beliefs, *, evidence: Any = None) -> Any:
+    """The Gibbs free energy of a product distribution q: KL(q ‖ p) − log Z.
+
+    Parameters
+    ----------
+    marginals : array or Beliefs
+        Of shape (*shape, 2), or means of the model's shape. A leading axis makes a batch.
+
+    Returns
+    -------
+    float or ndarray
+        +inf where q gives weight to a state that a pinned spin forbids.
+
+    Examples
+    --------
+    >>> round(free_energy(Ising.grid((3,), J=1.0), np.full((3, 2), 0.5)), 4)
+    -2.0794
+    """
+    given = marginals.marginals if isinstance(marginals, Beliefs) else marginals
+    fields, batch = fields_from_marginals(model, given, "marginals")
+    problem = Problem(model, evidence, batch)
+    fields = np.broadcast_to(fields, (problem.rows, fields.shape[1]))
+    log_z, _, _ = IsingSolution("mean_field", problem, State(fields)).thermodynamics()
+    forbidden = (np.isinf(problem.field) & (fields != problem.scaled_field())).any(axis=1)
+    result = np.where(forbidden, np.inf, -log_z)
+    return float(result[0]) if problem.batch is None else result

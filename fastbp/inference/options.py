@@ -1,0 +1,57 @@
+"""The options that all iterative methods share."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastbp import checks
+
+SCHEDULES = ("parallel", "sequential", "residual", "tree")
+
+
+@dataclass(slots=True)
+class Options:
+    """Checked on creation. `fastbp.bp` documents them."""
+
+    max_iter: int = 1000
+    tol: float = 1e-6
+    damping: float | None = None
+    schedule: str | None = None
+    init: Any = None
+    dtype: Any = None
+    threads: int | None = None
+    device: str = "cpu"
+    progress: bool | None = None
+    callback: Callable[[Any], object] | None = None
+    rng: Any = None
+
+    def __post_init__(self) -> None:
+        self.max_iter = checks.integer(self.max_iter, "max_iter", 1)
+        self.tol = _below_one(self.tol, "tol")
+        if self.damping is not None:
+            self.damping = _below_one(self.damping, "damping")
+        if self.schedule is not None and self.schedule not in SCHEDULES:
+            raise ValueError(f"schedule must be None or one of {SCHEDULES}, not {self.schedule!r}")
+        if self.dtype is not None:
+            if self.dtype not in (np.float32, np.float64, float, "float32", "float64"):
+                raise ValueError(f"dtype must be None, float32 or float64, not {self.dtype!r}")
+            self.dtype = np.dtype(self.dtype)
+        if self.threads is not None:
+            self.threads = checks.integer(self.threads, "threads", 1)
+        if self.device != "cpu":
+            raise ValueError(f"device must be 'cpu', the only one so far, not {self.device!r}")
+        if self.callback is not None and not callable(self.callback):
+            raise TypeError(f"callback must be a function of Beliefs, not {self.callback!r}")
+
+
+def _below_one(value: Any, name: str) -> float:
+    if not isinstance(value, float | numbers.Real):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    if not 0 <= float(value) < 1:
+        raise ValueError(f"{name} must be at least 0 and below 1, not {value}")
+    return float(value)

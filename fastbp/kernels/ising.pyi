@@ -1,0 +1,86 @@
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+LANES: int
+MAX_STENCIL_DEGREE: int
+TANH_BP: int
+LOG_BP: int
+MEAN_FIELD: int
+
+def aligned_zeros(groups: int, size: int, lanes: int, dtype: DTypeLike) -> np.ndarray: ...
+def tanh_in_place(values: np.ndarray) -> np.ndarray: ...
+def atanh_in_place(values: np.ndarray) -> np.ndarray: ...
+def spin_entropy_in_place(fields: np.ndarray) -> np.ndarray: ...
+def pair_beliefs(
+    coupling: ArrayLike,
+    first: ArrayLike,
+    second: ArrayLike,
+    to_first: ArrayLike,
+    to_second: ArrayLike,
+) -> tuple[np.ndarray, np.ndarray]: ...
+
+class Work:
+    in_place: bool
+    def __init__(
+        self,
+        rule: int,
+        field: np.ndarray,
+        coupling: np.ndarray,
+        state: np.ndarray,
+        output: np.ndarray,
+        *,
+        one_way: bool = False,
+        summarise: bool = False,
+        mix_probabilities: bool = False,
+    ) -> None: ...
+    def finish(self, group: int, sweeps: int) -> None: ...
+
+class Loop:
+    def iterate(
+        self, work: Work, begin: int, end: int, damping: np.ndarray, tol: float, history: np.ndarray
+    ) -> None: ...
+
+class StencilLoop(Loop):
+    def __init__(
+        self,
+        plane_colour: np.ndarray,
+        row_order: np.ndarray,
+        next_plane: np.ndarray,
+        next_row: np.ndarray,
+        runs: np.ndarray,
+        *,
+        pitch: int,
+        margin: int,
+        reach: int,
+        uniform: bool,
+    ) -> None: ...
+    def sweep_trapezoid(
+        self,
+        work: Work,
+        group: int,
+        damping: float,
+        sweeps: int,
+        first_phase: int,
+        last_phase: int,
+        low: int,
+        high: int,
+        slope: int,
+    ) -> np.ndarray: ...
+
+class SlicedLoop(Loop):
+    def __init__(self, slices: np.ndarray, source: np.ndarray) -> None: ...
+    def sweep_slices(
+        self, work: Work, group: int, damping: float, sweep: int, begin: int, end: int
+    ) -> float: ...
+
+class CsrLoop(Loop):
+    def __init__(
+        self, indptr: np.ndarray, source: np.ndarray, order: np.ndarray, lanes: int
+    ) -> None: ...
+
+class ForestLoop(CsrLoop): ...
+
+class ResidualLoop(CsrLoop):
+    def __init__(
+        self, indptr: np.ndarray, indices: np.ndarray, source: np.ndarray, order: np.ndarray
+    ) -> None: ...

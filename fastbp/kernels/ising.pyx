@@ -1,0 +1,351 @@
+"""Sweeps of Ising models: a loop per layout, over the vector kernels of csrc/ising."""
+
+from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
+from libc.math cimport fabs
+from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memcpy
+from libcpp.algorithm cimport make_heap, pop_heap, push_heap
+from libcpp.utility cimport pair
+from libcpp.vector cimport vector
+
+from fastbp.kernels.isa cimport chosen_index
+from fastbp.kernels.ising_api cimport *
+
+import numpy as np
+
+LANES = C_LANES
+MAX_STENCIL_DEGREE = C_MAX_STENCIL_DEGREE
+TANH_BP, LOG_BP, MEAN_FIELD = <int>C_TANH_BP, <int>C_LOG_BP, <int>C_MEAN_FIELD
+
+
+cdef inline const IsingKernels* kernels() noexcept nogil:
+    return ising_kernels_for(chosen_index())
+
+
+cdef char* address(array) except? NULL:
+    """Where a C-contiguous array's data lies. The caller keeps the array alive."""
+    cdef Py_buffer view
+    PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS)
+    cdef char* data = <char*>view.buf
+    PyBuffer_Release(&view)
+    return data
+
+
+def aligned_zeros(Py_ssize_t groups, Py_ssize_t size, Py_ssize_t lanes, dtype):
+    """Zeros of shape (groups, size, lanes) that start on a cache line."""
+    cdef Py_ssize_t count = groups * size * lanes
+    padded = np.zeros(count + C_LANES, dtype)
+    cdef Py_ssize_t skip = (-<size_t>address(padded) % 64) // <size_t>padded.itemsize
+    return padded[skip:skip + count].reshape(groups, size, lanes)
+
+
+cdef apply(int function, values):
+    cdef bint is_double = values.itemsize == 8
+    cdef char* data = address(values)
+    cdef int64_t count = values.size
+    with nogil:
+        kernels().apply(function, is_double, data, count)
+    return values
+
+
+def tanh_in_place(values):
+    return apply(TANH, values)
+
+
+def atanh_in_place(values):
+    return apply(ATANH, values)
+
+
+def spin_entropy_in_place(fields):
+    return apply(SPIN_ENTROPY, fields)
+
+
+def pair_beliefs(coupling, first, second, to_first, to_second):
+    """Each edge's term of Bethe's log Z, and its four probabilities on a new leading axis."""
+    inputs = [
+        np.ascontiguousarray(values, np.float64)
+        for values in np.broadcast_arrays(coupling, first, second, to_first, to_second)
+    ]
+    log_z = np.empty(inputs[0].shape)
+    table = np.empty((4, *log_z.shape))
+    cdef Pairs edges = Pairs(
+        log_z.size,
+        <double*>address(inputs[0]), <double*>address(inputs[1]), <double*>address(inputs[2]),
+        <double*>address(inputs[3]), <double*>address(inputs[4]),
+        <double*>address(log_z), <double*>address(table),
+    )
+    with nogil:
+        kernels().pairs(edges)
+    return log_z, table
+
+
+cdef class Work:
+    """A rule and its arrays, each of shape (groups, size, lanes).
+
+    A sweep reads `state` and writes `output`: `state` itself for the sequential schedules,
+    scratch for the parallel one. With `one_way`, the result stays in `output`; `summarise`
+    writes a field per site there instead. Groups may share one group of couplings.
+    """
+
+    cdef Job first
+    cdef object arrays
+    cdef Py_ssize_t field_bytes, coupling_bytes, state_bytes, output_bytes, lanes
+    cdef bint one_way
+    cdef readonly bint in_place
+
+    def __init__(self, int rule, field, coupling, state, output, *,
+                 bint one_way=False, bint summarise=False, bint mix_probabilities=False):
+        self.arrays = field, coupling, state, output
+        self.first.rule = rule
+        self.first.is_double = state.itemsize == 8
+        self.first.summarise = summarise
+        self.first.mix_probabilities = mix_probabilities
+        self.first.field = address(field)
+        self.first.coupling = address(coupling)
+        self.first.state[0] = address(state)
+        self.first.state[1] = address(output)
+        cdef Py_ssize_t groups = len(state)
+        self.field_bytes = field.nbytes // groups
+        self.coupling_bytes = coupling.nbytes // groups if len(coupling) > 1 else 0
+        self.state_bytes = state.nbytes // groups
+        self.output_bytes = output.nbytes // groups
+        self.lanes = state.shape[2]
+        self.one_way = one_way or summarise
+        self.in_place = state is output
+
+    cdef Job job(self, Py_ssize_t group, Py_ssize_t sweep, const double* damping) noexcept nogil:
+        cdef Job job = self.first
+        job.field = <const char*>job.field + group * self.field_bytes
+        job.coupling = <const char*>job.coupling + group * self.coupling_bytes
+        job.state[sweep % 2] = <char*>self.first.state[0] + group * self.state_bytes
+        job.state[1 - sweep % 2] = <char*>self.first.state[1] + group * self.output_bytes
+        job.damping = damping
+        return job
+
+    def finish(self, Py_ssize_t group, Py_ssize_t sweeps):
+        """Bring the result of so many sweeps back to `state`."""
+        self.settle(group, sweeps)
+
+    cdef void settle(self, Py_ssize_t group, Py_ssize_t sweeps) noexcept nogil:
+        cdef Job job = self.job(group, 0, NULL)
+        if sweeps % 2 and not self.in_place and not self.one_way:
+            memcpy(job.state[0], job.state[1], self.state_bytes)
+
+
+cdef class Loop:
+    """A layout's tables, and the order in which one sweep visits its sites."""
+
+    cdef object tables
+
+    cdef int sweep(self, const Job& job, double* residual) except -1 nogil:
+        with gil:
+            raise NotImplementedError
+
+    def iterate(self, Work work, Py_ssize_t begin, Py_ssize_t end, const double[::1] damping,
+                double tol, double[:, ::1] history):
+        """Sweep groups [begin, end), once per column of `history`, which gets the residuals.
+
+        `damping` and `history` have a row per problem. A problem is left alone once its
+        residual is within a positive `tol`, and throughout if its damping is 1.
+        """
+        cdef double held[C_LANES]
+        cdef double residual[C_LANES]
+        cdef Py_ssize_t group, lane, row, done, running
+        with nogil:
+            for group in range(begin, end):
+                running = done = 0
+                for lane in range(work.lanes):
+                    row = group * work.lanes + lane
+                    held[lane] = damping[row] if row < damping.shape[0] else 1
+                    running += held[lane] < 1
+                while running and done < history.shape[1]:
+                    for lane in range(work.lanes):
+                        residual[lane] = 0
+                    self.sweep(work.job(group, done, held), residual)
+                    for lane in range(work.lanes):
+                        if held[lane] < 1:
+                            history[group * work.lanes + lane, done] = residual[lane]
+                            if 0 < tol and residual[lane] <= tol:
+                                held[lane] = 1
+                                running -= 1
+                    done += 1
+                work.settle(group, done)
+
+
+cdef class StencilLoop(Loop):
+    cdef Stencil stencil
+
+    def __init__(self, plane_colour, row_order, next_plane, next_row, runs, *,
+                 pitch, margin, reach, uniform):
+        zeros = np.zeros(pitch + C_LANES)
+        self.tables = plane_colour, row_order, next_plane, next_row, runs, zeros
+        self.stencil = Stencil(
+            len(plane_colour), len(row_order), pitch, margin, reach, len(runs),
+            next_plane.shape[1], plane_colour.max() + 1, uniform,
+            <int64_t*>address(plane_colour), <int64_t*>address(row_order),
+            <int64_t*>address(next_plane), <int64_t*>address(next_row),
+            <int64_t*>address(runs), address(zeros),
+        )
+
+    cdef int sweep(self, const Job& job, double* residual) except -1 nogil:
+        cdef int64_t phase
+        for phase in range(self.stencil.colours if job.state[0] == job.state[1] else 1):
+            kernels().stencil(
+                self.stencil, job, Trapezoid(0, self.stencil.planes, 0, phase, phase + 1), residual
+            )
+        return 0
+
+    def sweep_trapezoid(self, Work work, Py_ssize_t group, double damping, Py_ssize_t sweeps,
+                        int64_t first_phase, int64_t last_phase,
+                        int64_t low, int64_t high, int64_t slope):
+        """One trapezoid of a pass of so many sweeps. Gives each sweep's residual there."""
+        residuals = np.zeros(sweeps)
+        cdef double* residual = <double*>address(residuals)
+        cdef Trapezoid area = Trapezoid(low, high, slope, first_phase, last_phase)
+        with nogil:
+            kernels().stencil(self.stencil, work.job(group, 0, &damping), area, residual)
+        return residuals
+
+
+cdef class SlicedLoop(Loop):
+    cdef Sliced sliced
+    cdef Py_ssize_t count, deepest
+
+    def __init__(self, slices, source):
+        self.tables = slices, source
+        self.sliced = Sliced(<Slice*>address(slices), <int32_t*>address(source), len(source), NULL)
+        self.count = len(slices)
+        self.deepest = slices[:, 2].max(initial=0)
+
+    cdef int sweep_range(self, const Job& job, int64_t begin, int64_t end,
+                         double* residual) except -1 nogil:
+        cdef vector[double] scratch
+        scratch.resize((self.deepest + 1) * C_LANES)
+        cdef Sliced sliced = self.sliced
+        sliced.scratch = <char*>scratch.data() + -<size_t>scratch.data() % 64
+        kernels().sliced(sliced, job, begin, end, residual)
+        return 0
+
+    cdef int sweep(self, const Job& job, double* residual) except -1 nogil:
+        return self.sweep_range(job, 0, self.count, residual)
+
+    def sweep_slices(self, Work work, Py_ssize_t group, double damping, Py_ssize_t sweep,
+                     int64_t begin, int64_t end):
+        """Slices [begin, end) of one sweep. Gives their residual."""
+        cdef double residual = 0
+        with nogil:
+            self.sweep_range(work.job(group, sweep, &damping), begin, end, &residual)
+        return residual
+
+
+cdef class CsrLoop(Loop):
+    """Updates sites in the given order, for one problem or for LANES of them at once."""
+
+    cdef Csr csr
+    cdef const int32_t* order
+    cdef Py_ssize_t count
+
+    def __init__(self, indptr, source, order, int lanes):
+        self.tables = indptr, source, order
+        self.csr = Csr(<int32_t*>address(indptr), <int32_t*>address(source), lanes)
+        self.order = <int32_t*>address(order)
+        self.count = len(order)
+
+    cdef int sweep(self, const Job& job, double* residual) except -1 nogil:
+        kernels().csr(self.csr, job, self.order, self.count, residual)
+        return 0
+
+
+cdef class ForestLoop(CsrLoop):
+    """For an order that goes from the leaves to the roots and back: one sweep is exact."""
+
+    cdef int sweep(self, const Job& job, double* residual) except -1 nogil:
+        cdef double ignored[C_LANES]
+        cdef int lane
+        for lane in range(C_LANES):
+            ignored[lane] = 0
+        return CsrLoop.sweep(self, job, ignored)
+
+
+ctypedef pair[float, int32_t] Entry
+
+
+cdef class ResidualLoop(CsrLoop):
+    """Spends a sweep's work on the sites that would change most, for one problem at a time.
+
+    Every site is ranked by what an update would change. After an update its neighbours are
+    ranked again, by how much their inputs have moved. Ranks are per unit of work, or a hub
+    would take every turn.
+    """
+
+    cdef const int32_t* neighbours
+    cdef object kept
+
+    def __init__(self, indptr, indices, source, order):
+        super().__init__(indptr, source, order, 1)
+        self.kept = indices
+        self.neighbours = <int32_t*>address(indices)
+
+    cdef int sweep(self, const Job& job, double* residual) except -1 nogil:
+        if job.state[0] != job.state[1]:  # a one-way pass visits every site
+            return CsrLoop.sweep(self, job, residual)
+        cdef vector[Entry] heap
+        cdef vector[float] rank
+        cdef vector[double] before
+        cdef Entry top
+        cdef int32_t site, slot, first, neighbour
+        cdef double change, moved, hold = 1
+        cdef bint per_edge = job.rule != C_MEAN_FIELD
+        cdef Job trial = job
+        trial.damping = &hold
+
+        rank.resize(self.count)
+        for site in range(self.count):
+            change = 0
+            kernels().csr(self.csr, trial, &site, 1, &change)
+            residual[0] = max(residual[0], change)
+            rank[site] = change / self.cost(site)
+            if rank[site] > 0:
+                heap.push_back(Entry(rank[site], site))
+        make_heap(heap.begin(), heap.end())
+
+        cdef int64_t budget = self.csr.indptr[self.count] + self.count
+        while budget > 0 and not heap.empty():
+            pop_heap(heap.begin(), heap.end())
+            top = heap.back()
+            heap.pop_back()
+            site = top.second
+            if top.first != rank[site]:
+                continue  # it was ranked again since
+            first = self.csr.indptr[site]
+            before.clear()
+            for slot in range(first, self.csr.indptr[site + 1]):
+                before.push_back(read(job, job.state[0], slot if per_edge else site))
+            change = 0
+            kernels().csr(self.csr, job, &site, 1, &change)
+            budget -= self.cost(site)
+            rank[site] = 0
+            self.promote(heap, rank, site, change * job.damping[0])
+            for slot in range(first, self.csr.indptr[site + 1]):
+                moved = read(job, job.state[0], slot if per_edge else site) - before[slot - first]
+                if not per_edge:
+                    moved *= read(job, job.coupling, slot)
+                # A fraction, as a site passes on less than it takes in.
+                self.promote(heap, rank, self.neighbours[slot], min(fabs(moved), 1.0) / 8)
+        return 0
+
+    cdef inline int64_t cost(self, int32_t site) noexcept nogil:
+        return self.csr.indptr[site + 1] - self.csr.indptr[site] + 1
+
+    cdef inline int promote(self, vector[Entry]& heap, vector[float]& rank, int32_t site,
+                            double change) except -1 nogil:
+        cdef float raised = change / self.cost(site)
+        if raised > rank[site]:
+            rank[site] = raised
+            heap.push_back(Entry(raised, site))
+            push_heap(heap.begin(), heap.end())
+        return 0
+
+
+cdef inline double read(const Job& job, const void* array, int64_t at) noexcept nogil:
+    return (<const double*>array)[at] if job.is_double else (<const float*>array)[at]

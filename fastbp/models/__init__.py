@@ -1,0 +1,1 @@
+"""What a problem is: variables, the graph that joins them, and weights."""

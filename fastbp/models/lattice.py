@@ -1,0 +1,282 @@
+"""Lattices: each site is joined to the sites at fixed offsets from it.
+
+An offset's *bonds* are an array with an entry for each site whose step stays on the lattice.
+They are the lattice's edges, but for those that touch a masked site.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastbp import checks
+from fastbp.models.edge_list import EdgeList
+from fastbp.models.topology import BLOCK_EDGES, Couplings, EdgeBlock, Topology
+
+Steps = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """A lattice without its mask."""
+
+    shape: Steps
+    periodic: tuple[bool, ...]
+    offsets: tuple[Steps, ...]
+
+    @cached_property
+    def origins(self) -> tuple[tuple[range, ...], ...]:
+        """Per offset and axis, the coordinates at which a bond starts."""
+        return tuple(
+            tuple(
+                range(side) if wraps else range(max(0, -step), max(0, side - max(0, step)))
+                for side, wraps, step in zip(self.shape, self.periodic, offset, strict=True)
+            )
+            for offset in self.offsets
+        )
+
+    @cached_property
+    def bond_shapes(self) -> tuple[Steps, ...]:
+        return tuple(tuple(map(len, ranges)) for ranges in self.origins)
+
+    @cached_property
+    def folds(self) -> bool:
+        """Whether a short periodic side makes two bonds coincide, or joins a site to itself."""
+        steps = {
+            tuple(
+                sign * step % side if wraps else sign * step
+                for side, wraps, step in zip(self.shape, self.periodic, offset, strict=True)
+            )
+            for offset in self.offsets
+            for sign in (1, -1)
+        }
+        return len(steps) < 2 * len(self.offsets)
+
+
+@dataclass
+class BondBlock(EdgeBlock):
+    """A box within one offset's bonds."""
+
+    offset: int
+    box: tuple[slice, ...]
+    coordinates: tuple[list[np.ndarray], list[np.ndarray]]  # per end and axis
+    exists: np.ndarray | None
+
+    def pick(self, couplings: Couplings) -> np.ndarray:
+        stored = couplings.arrays[self.offset]
+        if not stored.ndim:
+            return np.full(len(self.first), stored)
+        return self.flatten(np.asarray(stored[self.box], np.float64))
+
+    def flatten(self, box: np.ndarray) -> np.ndarray:
+        return box.ravel() if self.exists is None else box[self.exists]
+
+
+def outer_sum(vectors: Sequence[np.ndarray]) -> np.ndarray:
+    total = vectors[0]
+    for vector in vectors[1:]:
+        total = total[..., None] + vector
+    return total
+
+
+class Lattice(Topology):
+    def __init__(self, geometry: Geometry, mask: np.ndarray | None) -> None:
+        super().__init__(geometry.shape, mask)
+        self.geometry = geometry
+        self.max_degree = 2 * len(geometry.offsets)
+        self.edge_count = sum(
+            math.prod(shape) if mask is None else int(np.count_nonzero(self.existing_bonds(k)))
+            for k, shape in enumerate(geometry.bond_shapes)
+        )
+
+    def existing_bonds(self, k: int) -> np.ndarray:
+        """Of a masked lattice's bonds along offset k, those with both ends."""
+        assert self.mask is not None
+        origins = tuple(slice(r.start, r.stop) for r in self.geometry.origins[k])
+        return self._with_successor(self.mask, k)[origins]
+
+    def _with_successor(self, chosen: np.ndarray, k: int) -> np.ndarray:
+        chosen = chosen.reshape(self.shape)
+        back = [-step for step in self.geometry.offsets[k]]
+        return chosen & np.roll(chosen, back, tuple(range(chosen.ndim)))
+
+    def is_whole_and_connected(self) -> bool:
+        """True only if no site is masked, and unit steps along each axis are among the offsets."""
+        units = _geometry(self.shape, self.geometry.periodic, None).offsets
+        return self.mask is None and set(units) <= set(self.geometry.offsets)
+
+    def may_join(self, chosen: np.ndarray) -> bool:
+        return any(self._with_successor(chosen, k).any() for k in range(self.max_degree // 2))
+
+    def couplings(self, J: Any) -> Couplings:
+        shapes = self.geometry.bond_shapes
+        if not isinstance(J, list | tuple):
+            J = checks.real_array(J, "J")
+            if not J.ndim:
+                J = checks.owned(J)
+                return Couplings((J,) * len(shapes), *checks.value_range(J, "J"))
+        if (len(shapes) == 1 and len(J) != 1) or (isinstance(J, np.ndarray) and (J.shape,) == shapes):
+            J = [J]
+        if len(J) != len(shapes):
+            raise ValueError(
+                f"J must be a number, or one number or array for each of the {len(shapes)} "
+                f"directions, of shapes {', '.join(map(str, shapes))}; it has length {len(J)}"
+            )
+        arrays, bounds = [], []
+        for k, shape in enumerate(shapes):
+            array = checks.real_array(J[k], f"J[{k}]")
+            if array.shape not in ((), shape):
+                raise ValueError(
+                    f"J[{k}] must be a number or have shape {shape}, not {array.shape}: it has an "
+                    f"entry for each site that has a neighbour at {self.geometry.offsets[k]}"
+                )
+            array = checks.owned(array)
+            if self.mask is not None and array.ndim:
+                np.copyto(array, 0, where=~self.existing_bonds(k))
+            arrays.append(array)
+            bounds += checks.value_range(array, f"J[{k}]")
+        return Couplings(tuple(arrays), min(bounds), max(bounds))
+
+    def from_per_edge(self, values: np.ndarray, constant: float) -> Couplings:
+        (stored,) = super().from_per_edge(values, constant).arrays
+        return self.couplings(self.arrange(stored, stored))
+
+    def arrange(self, values: np.ndarray, loops: np.ndarray) -> Any:
+        arrays, start, batch = [], 0, values.shape[:-1]
+        for k, shape in enumerate(self.geometry.bond_shapes):
+            if self.mask is None:
+                stop = start + math.prod(shape)
+                arrays.append(values[..., start:stop].reshape(*batch, *shape))
+            else:
+                exists = self.existing_bonds(k)
+                stop = start + int(np.count_nonzero(exists))
+                arrays.append(np.full((*batch, *shape), np.nan, values.dtype))
+                arrays[-1][..., exists] = values[..., start:stop]
+            start = stop
+        return tuple(arrays)
+
+    def blocks(self, size: int = BLOCK_EDGES) -> Iterator[EdgeBlock]:
+        strides = [math.prod(self.shape[axis + 1 :]) for axis in range(len(self.shape))]
+        start = 0
+        for k, offset in enumerate(self.geometry.offsets):
+            for box in _boxes(self.geometry.bond_shapes[k], size):
+                ranges = [r[cut] for r, cut in zip(self.geometry.origins[k], box, strict=True)]
+                near = [np.arange(r.start, r.stop, dtype=np.int32) for r in ranges]
+                far = [
+                    (x + step) % side
+                    for x, step, side in zip(near, offset, self.shape, strict=True)
+                ]
+                first, second = (
+                    outer_sum([x * stride for x, stride in zip(end, strides, strict=True)])
+                    for end in (near, far)
+                )
+                exists = None
+                if self.mask is not None:
+                    exists = self.mask.take(first) & self.mask.take(second)
+                    first, second = first[exists], second[exists]
+                span = slice(start, start + first.size)
+                yield BondBlock(span, first.ravel(), second.ravel(), k, box, (near, far), exists)
+                start = span.stop
+
+    def neighbours(self, site: int) -> Sequence[int]:
+        offsets = np.array(self.geometry.offsets)
+        points = np.array(np.unravel_index(site, self.shape)) + np.vstack([offsets, -offsets])
+        inside = (self.geometry.periodic | (points >= 0) & (points < self.shape)).all(axis=1)
+        sites = np.sort(np.ravel_multi_index(tuple(points[inside].T), self.shape, mode="wrap"))
+        return (sites if self.mask is None else sites[self.mask[sites]]).tolist()
+
+    def same_edges(self, other: Topology) -> bool:
+        if not isinstance(other, Lattice) or self.geometry != other.geometry:
+            return False
+        return self.mask is other.mask or np.array_equal(self.mask, other.mask)  # type: ignore[arg-type]
+
+
+class FoldedLattice(EdgeList):
+    """A lattice whose coinciding bonds are merged, as in any other list of edges."""
+
+    def __init__(self, bonds: Lattice) -> None:
+        super().__init__(bonds.shape, bonds.edges, bonds.mask)
+        self.bonds = bonds
+
+    def couplings(self, J: Any) -> Couplings:
+        return super().couplings(self.bonds.per_edge(self.bonds.couplings(J)))
+
+    def arrange(self, values: np.ndarray, loops: np.ndarray) -> Any:
+        return self.bonds.arrange(super().arrange(values, loops), loops)
+
+
+def make_lattice(
+    shape: Any, periodic: Any, offsets: ArrayLike | None, mask: ArrayLike | None
+) -> Topology:
+    """Check a user's description of a lattice."""
+    sides = tuple(shape) if np.iterable(shape) else (shape,)
+    sides = tuple(checks.integer(side, "each side of shape", 1) for side in sides)
+    if not 1 <= len(sides) <= 3:
+        raise ValueError(f"shape must have one to three axes, not {len(sides)}")
+    checks.require_size(math.prod(sides), checks.MAX_SITES, "shape", "sites")
+    wraps = tuple(periodic) if np.iterable(periodic) else (periodic,) * len(sides)
+    if len(wraps) != len(sides) or any(flag not in (True, False) for flag in wraps):
+        raise ValueError(f"periodic must be True, False or {len(sides)} of them, not {periodic!r}")
+    steps = None if offsets is None else _checked_offsets(offsets, len(sides))
+    geometry = _geometry(sides, tuple(map(bool, wraps)), steps)
+    lattice = Lattice(geometry, None if mask is None else _checked_mask(mask, sides))
+    return FoldedLattice(lattice) if geometry.folds else lattice
+
+
+@lru_cache(maxsize=64)
+def _geometry(
+    shape: Steps, periodic: tuple[bool, ...], offsets: tuple[Steps, ...] | None
+) -> Geometry:
+    axes = range(len(shape))
+    return Geometry(
+        shape, periodic, offsets or tuple(tuple(int(a == b) for b in axes) for a in axes)
+    )
+
+
+def _checked_offsets(offsets: ArrayLike, axes: int) -> tuple[Steps, ...]:
+    array = checks.real_array(offsets, "offsets")
+    if axes == 1 and array.ndim == 1:
+        array = array[:, None]
+    if array.ndim != 2 or array.shape[1] != axes or not len(array) or array.dtype.kind not in "iu":
+        raise ValueError(f"offsets must be one or more steps of {axes} integers each")
+    if not -(2**30) < array.min() <= array.max() < 2**30:
+        raise ValueError("offsets must be shorter than 2**30")
+    steps = tuple(map(tuple, array.tolist()))
+    seen: set[Steps] = set()
+    for step in steps:
+        if not any(step):
+            raise ValueError(f"offsets holds {step}, which would join a site to itself")
+        if step in seen:
+            raise ValueError(
+                f"offsets holds {step} twice, or with its opposite; give one of each ± pair"
+            )
+        seen |= {step, tuple(-d for d in step)}
+    return steps
+
+
+def _checked_mask(mask: ArrayLike, shape: Steps) -> np.ndarray:
+    given = checks.real_array(mask, "mask")
+    if given.shape != shape:
+        raise ValueError(f"mask must have the lattice's shape {shape}, not {given.shape}")
+    checks.value_range(given, "mask")
+    return checks.read_only(np.array(given, bool, order="C").ravel())
+
+
+def _boxes(shape: Steps, size: int) -> Iterator[tuple[slice, ...]]:
+    """Boxes of about `size` entries that tile an array in C order."""
+    if not math.prod(shape):
+        return
+    inner = math.prod(shape[1:])
+    if inner > size:
+        for index in range(shape[0]):
+            for rest in _boxes(shape[1:], size):
+                yield (slice(index, index + 1), *rest)
+    else:
+        for start in range(0, shape[0], size // inner):
+            yield (slice(start, start + size // inner), *[slice(None)] * (len(shape) - 1))

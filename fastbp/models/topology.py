@@ -1,0 +1,134 @@
+"""Which sites a pairwise model joins, apart from its weights.
+
+Whatever way they were given, edges have one order, that of `Topology.edges`. Code that
+needs every edge takes them block by block, so that a lattice never has to list its own.
+"""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastbp.checks import (
+    MAX_EDGES,
+    owned,
+    read_only,
+    real_array,
+    require_memory,
+    require_size,
+    value_range,
+)
+from fastbp.kernels.graph import forest_order
+from fastbp.models.graph import Graph
+
+# Edges in a block: few enough for its temporaries to stay in cache.
+BLOCK_EDGES = 1 << 14
+
+
+@dataclass(frozen=True)
+class Couplings:
+    """A number per edge, as a topology stores them. A 0-d array stands for equal ones."""
+
+    arrays: tuple[np.ndarray, ...]
+    low: float
+    high: float
+    constant: float = 0.0  # the sum over edges from a site to itself
+
+    @property
+    def largest(self) -> float:
+        return max(-self.low, self.high)
+
+
+@dataclass
+class EdgeBlock:
+    """The edges at `span` in the topology's order, and the flat indices of their ends."""
+
+    span: slice
+    first: np.ndarray
+    second: np.ndarray
+
+    def pick(self, couplings: Couplings) -> np.ndarray:
+        """These edges' couplings, in float64."""
+        stored = couplings.arrays[0]
+        if not stored.ndim:
+            return np.full(len(self.first), stored)
+        return np.asarray(stored[self.span], np.float64)
+
+
+class Topology(ABC):
+    """Sites, numbered in C order over `shape`, and a simple graph on them."""
+
+    edge_count: int
+    max_degree: int  # or a bound on it
+
+    def __init__(self, shape: tuple[int, ...], mask: np.ndarray | None = None) -> None:
+        self.shape = shape
+        self.size = math.prod(shape)
+        self.mask = mask  # flat: true where a site exists
+        self.site_count = self.size if mask is None else int(np.count_nonzero(mask))
+        self.layouts: dict[Any, Any] = {}  # what the methods have built on this topology
+
+    @abstractmethod
+    def couplings(self, J: Any) -> Couplings:
+        """Check and copy couplings, given as this kind of topology takes them."""
+
+    @abstractmethod
+    def arrange(self, values: np.ndarray, loops: np.ndarray) -> Any:
+        """Lay values (..., edges) out like `J`. `loops` (..., sites) serves for self-loops."""
+
+    @abstractmethod
+    def blocks(self, size: int = BLOCK_EDGES) -> Iterator[EdgeBlock]:
+        """Every edge once, in order, about `size` at a time."""
+
+    def may_join(self, chosen: np.ndarray) -> bool:
+        """False only if no edge has both ends among the chosen sites."""
+        return bool(chosen.take(self.edges).all(axis=1).any())
+
+    def per_edge(self, couplings: Couplings) -> np.ndarray:
+        return np.concatenate([np.empty(0), *(block.pick(couplings) for block in self.blocks())])
+
+    def from_per_edge(self, values: np.ndarray, constant: float) -> Couplings:
+        """Check and copy couplings that are in the order of `edges`."""
+        stored = owned(real_array(values, "J"))
+        return Couplings((stored,), *value_range(stored, "J"), constant)
+
+    @cached_property
+    def edges(self) -> np.ndarray:
+        require_size(self.edge_count, MAX_EDGES, "listing this model's edges", "edges")
+        require_memory(48 * self.edge_count, "the model's graph")
+        edges = np.empty((self.edge_count, 2), np.int32)
+        for block in self.blocks():
+            edges[block.span, 0], edges[block.span, 1] = block.first, block.second
+        return read_only(edges)
+
+    @cached_property
+    def graph(self) -> Graph:
+        return Graph.from_edges(self.size, self.edges)
+
+    @cached_property
+    def forest_order(self) -> np.ndarray | None:
+        """The sites with every parent before its children, or None if there is a cycle."""
+        if self.edge_count >= max(self.site_count, 1):
+            return None
+        return forest_order(self.graph.indptr, self.graph.indices)
+
+    def neighbours(self, site: int) -> Sequence[int]:
+        graph = self.graph
+        return graph.indices[graph.indptr[site] : graph.indptr[site + 1]].tolist()
+
+    def same_edges(self, other: Topology) -> bool:
+        """Whether messages on one topology are messages on the other."""
+        return self is other or (
+            (type(self), self.shape) == (type(other), other.shape)
+            and np.array_equal(self.edges, other.edges)
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        derived = ("graph", "forest_order")
+        return {k: v for k, v in vars(self).items() if k not in derived} | {"layouts": {}}

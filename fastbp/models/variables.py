@@ -1,0 +1,75 @@
+"""How users name a model's variables."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Hashable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastbp.models.topology import Topology
+
+
+class Variables(Sequence):
+    """A model's variables in order: labels if it has them, else indices (tuples on a lattice)."""
+
+    def __init__(self, topology: Topology, labels: tuple[Hashable, ...] | None = None) -> None:
+        self._topology = topology
+        self._labels = labels
+
+    def name(self, site: int) -> Any:
+        """The variable at a flat index."""
+        if self._labels is not None:
+            return self._labels[site]
+        shape = self._topology.shape
+        return int(site) if len(shape) == 1 else tuple(map(int, np.unravel_index(site, shape)))
+
+    def site(self, variable: Any) -> int:
+        """The flat index of a variable. Raises KeyError for one that the model lacks."""
+        if self._labels is not None:
+            if variable not in self._sites_by_label:
+                raise KeyError(f"the model has no variable labelled {variable!r}")
+            return self._sites_by_label[variable]
+        shape, mask = self._topology.shape, self._topology.mask
+        try:
+            point = variable if isinstance(variable, tuple) else (variable,)
+            site = int(np.ravel_multi_index(tuple(map(operator.index, point)), shape))
+        except (TypeError, ValueError):
+            raise KeyError(
+                f"variable {variable!r} is not an index into the model's shape {shape}"
+            ) from None
+        if mask is not None and not mask[site]:
+            raise KeyError(f"variable {variable!r} is masked out")
+        return site
+
+    @cached_property
+    def _sites_by_label(self) -> dict[Hashable, int]:
+        return {label: site for site, label in enumerate(self._labels or ())}
+
+    @cached_property
+    def _sites(self) -> Any:
+        mask = self._topology.mask
+        return range(self._topology.size) if mask is None else np.flatnonzero(mask)
+
+    def __len__(self) -> int:
+        return self._topology.site_count
+
+    def __getitem__(self, position: Any) -> Any:
+        if isinstance(position, slice):
+            return [self.name(site) for site in self._sites[position]]
+        return self.name(self._sites[position])
+
+    def __contains__(self, variable: object) -> bool:
+        try:
+            self.site(variable)
+        except KeyError:
+            return False
+        return True
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
+
+    def __repr__(self) -> str:
+        return f"[{', '.join(map(repr, self[:8]))}{', ...' if len(self) > 8 else ''}]"

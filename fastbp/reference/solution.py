@@ -1,0 +1,52 @@
+"""Beliefs read from the reference's rules."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastbp.models.ising import Ising
+from fastbp.reference.rules import MeanField, Rule
+from fastbp.reference.spins import probabilities
+
+
+@dataclass(frozen=True)
+class ReferenceSolution:
+    model: Ising
+    batch: int | None
+    rules: list[Rule]  # one per problem
+
+    def marginal(self, site: int) -> np.ndarray:
+        return np.array([probabilities(rule.field(site)) for rule in self.rules])
+
+    def marginals(self) -> np.ndarray:
+        marginals = np.full((len(self.rules), self.model._topology.size, 2), np.nan)
+        for site in self.rules[0].state:
+            marginals[:, site] = self.marginal(site)
+        return marginals.reshape(-1, *self.model.shape, 2)
+
+    def mean(self) -> np.ndarray:
+        return self.marginals() @ self.model.values
+
+    def factor_marginals(self) -> np.ndarray:
+        tables = [[rule.pair(i, j) for i, j in rule.system.edges] for rule in self.rules]
+        return np.reshape(tables, (len(self.rules), len(self.model.edges), 2, 2))
+
+    def correlations(self) -> Any:
+        values = self.factor_marginals() @ self.model.values @ self.model.values
+        squares = np.ones((len(values), self.model._topology.size))
+        rows = 0 if self.batch is None else slice(None)
+        return self.model._topology.arrange(values[rows], squares[rows])
+
+    def thermodynamics(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        constant = np.array([rule.system.constant for rule in self.rules])
+        log_z = np.array([rule.log_z(rule.state) for rule in self.rules])
+        log_weight = np.array([rule.mean_log_weight(rule.state) for rule in self.rules])
+        return log_z + constant, -(log_weight + constant), log_z - log_weight
+
+    def bound(self, converged: bool) -> str | None:
+        if isinstance(self.rules[0], MeanField):
+            return "lower"
+        return "exact" if converged and self.model._topology.forest_order is not None else None
