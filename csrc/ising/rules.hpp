@@ -56,13 +56,15 @@ template <class V> struct TanhBp {
 
     template <class Ports> static FASTBP_INLINE V update(const Ports& ports, Step<V> step) {
         V field = ports.crowded() ? ports.field() + summary(ports) : ports.field();
-        V odds = exp(-2 * abs(field));
-        V up = field < 0 ? odds : splat<V>(1), down = field < 0 ? splat<V>(1) : odds;
+        V up = splat<V>(1), down = up;
         if (!ports.crowded())
             for (int k = 0; k < ports.degree(); ++k) {
                 up = add_product(up, up, ports.incoming(k));
                 down = subtract_product(down, down, ports.incoming(k));
             }
+        V odds = exp(-2 * abs(field));
+        up = field < 0 ? up * odds : up;
+        down = field < 0 ? down : down * odds;
         V largest{};
         for (int k = 0; k < ports.degree(); ++k) {
             // Dividing up by 1 + t and down by 1 - t, up to a common factor.

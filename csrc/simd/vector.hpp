@@ -1,5 +1,6 @@
 // Vector<Real>: the widest vector of this build, and the primitives that need
-// an instruction of their own. Intrinsics appear in no other file.
+// an instruction of their own. Intrinsics appear in no other file. They are
+// specialisations, since a template defined earlier would not see an overload.
 #pragma once
 
 #include "simd/scalar.hpp"
@@ -55,32 +56,32 @@ template <class Real> using Vector = Real;
 #endif
 
 #if defined(__GNUC__) && defined(__SSE2__)
-FASTBP_INLINE Floats min(Floats a, Floats b) { return FASTBP_X86(min_ps)(a, b); }
-FASTBP_INLINE Floats max(Floats a, Floats b) { return FASTBP_X86(max_ps)(a, b); }
-FASTBP_INLINE Doubles min(Doubles a, Doubles b) { return FASTBP_X86(min_pd)(a, b); }
-FASTBP_INLINE Doubles max(Doubles a, Doubles b) { return FASTBP_X86(max_pd)(a, b); }
+template <> FASTBP_INLINE Floats min(Floats a, Floats b) { return FASTBP_X86(min_ps)(a, b); }
+template <> FASTBP_INLINE Floats max(Floats a, Floats b) { return FASTBP_X86(max_ps)(a, b); }
+template <> FASTBP_INLINE Doubles min(Doubles a, Doubles b) { return FASTBP_X86(min_pd)(a, b); }
+template <> FASTBP_INLINE Doubles max(Doubles a, Doubles b) { return FASTBP_X86(max_pd)(a, b); }
 #endif
 
 #if defined(__GNUC__) && defined(__FMA__) && defined(__AVX2__)
-FASTBP_INLINE Floats add_product(Floats c, Floats a, Floats b) {
+template <> FASTBP_INLINE Floats add_product(Floats c, Floats a, Floats b) {
     return FASTBP_X86(fmadd_ps)(a, b, c);
 }
-FASTBP_INLINE Doubles add_product(Doubles c, Doubles a, Doubles b) {
+template <> FASTBP_INLINE Doubles add_product(Doubles c, Doubles a, Doubles b) {
     return FASTBP_X86(fmadd_pd)(a, b, c);
 }
-FASTBP_INLINE Floats subtract_product(Floats c, Floats a, Floats b) {
+template <> FASTBP_INLINE Floats subtract_product(Floats c, Floats a, Floats b) {
     return FASTBP_X86(fnmadd_ps)(a, b, c);
 }
-FASTBP_INLINE Doubles subtract_product(Doubles c, Doubles a, Doubles b) {
+template <> FASTBP_INLINE Doubles subtract_product(Doubles c, Doubles a, Doubles b) {
     return FASTBP_X86(fnmadd_pd)(a, b, c);
 }
 #endif
 
 #if defined(__GNUC__) && defined(__AVX512F__)
-FASTBP_INLINE void store_first(float* to, Floats value, int count) {
+template <> FASTBP_INLINE void store_first(float* to, Floats value, int count) {
     _mm512_mask_storeu_ps(to, __mmask16((1u << count) - 1), value);
 }
-FASTBP_INLINE void store_first(double* to, Doubles value, int count) {
+template <> FASTBP_INLINE void store_first(double* to, Doubles value, int count) {
     _mm512_mask_storeu_pd(to, __mmask8((1u << count) - 1), value);
 }
 #endif
