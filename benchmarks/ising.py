@@ -95,7 +95,9 @@ def to_convergence(make, peer, python):
 def batch_of_small_lattices(python):
     large, small = workloads.lattice((1024, 1024)), workloads.lattice((10, 10))
     fields = np.random.default_rng(0).normal(0, 0.5, (10_000, 10, 10))
-    ours = best_time(lambda: fastbp.bp(fastbp.Ising.grid((10, 10), small.J, fields), threads=1, **FIXED).mean)
+    ours = best_time(
+        lambda: fastbp.bp(fastbp.Ising.grid((10, 10), small.J, fields), threads=1, **FIXED).mean
+    )
     messages = len(fields) * 2 * 10 * 9 / (2 * 1024 * 1023)
     return compared(ours, "as many messages on 1024²", our_time(large, **FIXED) * messages)
 
@@ -168,7 +170,9 @@ print(seconds, (status("VmHWM") - before) / work.h.size)
 
 def memory(side, python):
     command = [sys.executable, "-c", MEMORY_PROBE, str(side)]
-    seconds, per_site = map(float, subprocess.check_output(command, cwd=Path(__file__).parent).split())
+    seconds, per_site = map(
+        float, subprocess.check_output(command, cwd=Path(__file__).parent).split()
+    )
     return duration(seconds), "", f"{per_site:.0f} bytes a site"
 
 
@@ -185,19 +189,41 @@ ROWS = [
     ("100 iterations, 128²", "15x", *fixed("fbgbp", workloads.lattice, (128, 128))),
     ("100 iterations, 1024²", "15x", *fixed("fbgbp", workloads.lattice, (1024, 1024))),
     ("100 iterations, 4096²", "15x", *fixed("fbgbp", workloads.lattice, (4096, 4096))),
-    ("100 iterations, masked 1024², eight neighbours", "10x", *fixed("fbgbp", workloads.lattice, (1024, 1024), workloads.KING, True)),
+    (
+        "100 iterations, masked 1024², eight neighbours",
+        "10x",
+        *fixed("fbgbp", workloads.lattice, (1024, 1024), workloads.KING, True),
+    ),
     ("100 iterations, 100³", "10x", *fixed("fbgbp", workloads.lattice, (100, 100, 100))),
     ("Denoising 1024² to convergence", "30x", *converged("fbgbp", workloads.denoising, 1024)),
-    ("Denoising 1024² to convergence, with building", "100x", *converged("PGMax", workloads.denoising, 1024)),
+    (
+        "Denoising 1024² to convergence, with building",
+        "100x",
+        *converged("PGMax", workloads.denoising, 1024),
+    ),
     ("100 iterations, 3-regular, n = 10⁵", "15x", *fixed("PGMax", workloads.regular, 10**5)),
     ("100 iterations, bipartite 784 × 500", "15x", *fixed("PGMax", workloads.bipartite, 784, 500)),
     ("100 iterations, 3-regular, n = 10⁶", "8x", *fixed("PGMax", workloads.regular, 10**6)),
     ("100 iterations, power law, n = 10⁶", "8x", *fixed("PGMax", workloads.power_law, 10**6)),
     ("A whole call on 10², 100 iterations", "0.5x", *fixed("fbgbp", workloads.lattice, (10, 10))),
-    ("A whole call on 10², to convergence", "0.5x", *converged("fbgbp", workloads.lattice, (10, 10), None, False, 0)),
+    (
+        "A whole call on 10², to convergence",
+        "0.5x",
+        *converged("fbgbp", workloads.lattice, (10, 10), None, False, 0),
+    ),
     ("100 iterations, a batch of 10,000 10²", "0.5x", None, batch_of_small_lattices),
-    ("Mean field, 100 iterations, 1024²", "10x", None, partial(mean_field, "NumPy", plain_numpy_mean_field)),
-    ("Mean field, the same", "", None, partial(mean_field, "NumPy in float32, in place", numpy_mean_field)),
+    (
+        "Mean field, 100 iterations, 1024²",
+        "10x",
+        None,
+        partial(mean_field, "NumPy", plain_numpy_mean_field),
+    ),
+    (
+        "Mean field, the same",
+        "",
+        None,
+        partial(mean_field, "NumPy in float32, in place", numpy_mean_field),
+    ),
     ("Two threads, 100 iterations, 2048²", "1.6x", None, two_threads),
     ("Bandwidth: 100 iterations' bytes, 4096²", "", None, bandwidth),
     ("Peak memory, 2048², default options", "64", None, partial(memory, 2048)),

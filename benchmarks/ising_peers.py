@@ -18,7 +18,9 @@ def fbgbp_solver(work):
 
     def solve(iterations):
         shape, up = np.array(h.shape, np.uint32), np.exp(h.ravel())
-        grid = fbgbp.FastBinaryGridBeliefPropagation(shape, offsets, 1 / up, up, np.exp(J), np.exp(-J))
+        grid = fbgbp.FastBinaryGridBeliefPropagation(
+            shape, offsets, 1 / up, up, np.exp(J), np.exp(-J)
+        )
         grid.run(precision=0, max_iter=iterations)
         return 2 * grid.marginals() - 1
 

@@ -30,7 +30,9 @@ def lattice(shape, offsets=None, masked=False, jitter=1e-3):
     rng = np.random.default_rng(0)
     offsets = np.eye(len(shape), dtype=int) if offsets is None else np.array(offsets)
     uniform = 0.5 / len(offsets)
-    J = [uniform * rng.uniform(1 - jitter, 1 + jitter, shape - np.abs(offset)) for offset in offsets]
+    J = [
+        uniform * rng.uniform(1 - jitter, 1 + jitter, shape - np.abs(offset)) for offset in offsets
+    ]
     options = {"offsets": offsets, "mask": rng.random(shape) < 0.9 if masked else None}
     return Workload(rng.normal(0, 0.5, shape), J, lattice=options, uniform_J=uniform)
 

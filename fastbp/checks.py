@@ -56,9 +56,10 @@ def value_range(array: np.ndarray, name: str, *, infinite: bool = False) -> tupl
         bad &= ~np.isinf(array)
     at = np.unravel_index(np.argmax(bad), array.shape)
     where = f"[{', '.join(map(str, at))}]" if at else ""
+    also = ", or ±inf" if infinite else ""
     raise ValueError(
         f"{name}{where} is {'NaN' if np.isnan(array[at]) else array[at]}; "
-        f"{name} must be a number of size at most {MAX_MAGNITUDE:g}{', or ±inf' if infinite else ''}"
+        f"{name} must be a number of size at most {MAX_MAGNITUDE:g}{also}"
     )
 
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from fastbp.cli import main
 from fastbp.kernels import isa
 
 
@@ -17,3 +18,17 @@ def instruction_set(request):
     isa.use(request.param)
     yield
     isa.use(before)
+
+
+@pytest.fixture
+def run(capsys, monkeypatch, tmp_path):
+    """Runs a command line in a scratch folder. A failure must be one line on standard error."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(arguments, fails=False):
+        status, printed = main(arguments.split()), capsys.readouterr()
+        assert (status != 0) == fails, printed.err
+        assert len(printed.err.splitlines()) == fails, printed.err
+        return printed
+
+    return run

@@ -34,8 +34,20 @@ def pinned(rng):
 MODELS = {
     **{
         f"{shape} {periodic}": lambda rng, s=shape, p=periodic: random_lattice(rng, s, periodic=p)
-        for shape in [(1, 1), (1, 5), (2, 2), (2, 7), (3, 3), (5, 4), (35, 3), (3, 70), (37,)]
-        + [(2, 3, 1), (3, 4, 5), (5, 3, 3)]
+        for shape in [
+            (1, 1),
+            (1, 5),
+            (2, 2),
+            (2, 7),
+            (3, 3),
+            (5, 4),
+            (35, 3),
+            (3, 70),
+            (37,),
+            (2, 3, 1),
+            (3, 4, 5),
+            (5, 3, 3),
+        ]
         for periodic in (False, True)
     },
     "cylinder": lambda rng: random_lattice(rng, (5, 7), periodic=(True, False)),

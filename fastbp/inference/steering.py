@@ -39,6 +39,7 @@ class Steering:
     def __init__(self, sweeper: Sweeper, damping: np.ndarray, options: Options) -> None:
         self._sweeper, self._damping, self._options = sweeper, damping, options
         self._next_review = FIRST_REVIEW
+        self._mark: Any = None
 
     def review(self, done: int, history: list[np.ndarray]) -> int:
         """Act if a review is due after so many sweeps. Gives the sweeps until the next one."""
@@ -67,7 +68,6 @@ class Steering:
         self._idle = np.zeros(problems, int)
         self._level = np.zeros(problems, int)
         self._marked = np.zeros(problems, bool)
-        self._mark: Any = None
         self._before_jump = np.full(problems, np.inf)
         self._longest = np.full(problems, LONGEST_JUMP)
 

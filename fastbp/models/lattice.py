@@ -121,14 +121,17 @@ class Lattice(Topology):
             if not J.ndim:
                 J = checks.owned(J)
                 return Couplings((J,) * len(shapes), *checks.value_range(J, "J"))
-        if (len(shapes) == 1 and len(J) != 1) or (isinstance(J, np.ndarray) and (J.shape,) == shapes):
+        if (len(shapes) == 1 and len(J) != 1) or (
+            isinstance(J, np.ndarray) and (J.shape,) == shapes
+        ):
             J = [J]
         if len(J) != len(shapes):
             raise ValueError(
                 f"J must be a number, or one number or array for each of the {len(shapes)} "
                 f"directions, of shapes {', '.join(map(str, shapes))}; it has length {len(J)}"
             )
-        arrays, bounds = [], []
+        arrays = []
+        bounds: list[float] = []
         for k, shape in enumerate(shapes):
             array = checks.real_array(J[k], f"J[{k}]")
             if array.shape not in ((), shape):

@@ -42,6 +42,7 @@ class Part:
         schedule: str,
         mix_probabilities: bool,
         workers: Workers,
+        start: State | None,
     ) -> None:
         self.problem, self.rows, self.workers = problem, rows, workers
         self.rule, self.dtype = arithmetic
@@ -54,18 +55,24 @@ class Part:
         numbers = copies * size + 3 * layout.site_size + layout.coupling_size(self.uniform)
         checks.require_memory(len(rows) * numbers * self.dtype.itemsize, "solving this model")
 
-        self.field = self._pack_sites(problem.field)
-        self._scale(self.field, problem.scale[rows])
         self.coupling = self._pack_couplings()
         self.state = self._zeros(size)
+        if start is not None:
+            self._load(start)  # before the fields take their memory
+        self.field = self._pack_sites(problem.field)
+        self._scale(self.field, problem.scale[rows])
         output = self._zeros(size) if schedule == "parallel" else self.state
         self.work = Work(
-            self.rule, self.field, self.coupling, self.state, output,
+            self.rule,
+            self.field,
+            self.coupling,
+            self.state,
+            output,
             mix_probabilities=mix_probabilities,
-        )  # fmt: skip
+        )
 
     @np.errstate(over="ignore")  # a field past float32 is as good as infinite
-    def load(self, start: State) -> None:
+    def _load(self, start: State) -> None:
         """Take on a state, which has one row or one per problem of the whole batch."""
         if self.rule == MEAN_FIELD:
             self.state[:] = tanh_in_place(self._pack_sites(self._existing(start.fields)))
@@ -106,7 +113,7 @@ class Part:
     def _run(self, work: Work, count: int, damping: np.ndarray, tol: float) -> np.ndarray:
         history = np.full((len(self.rows), count), np.nan)
         if self.layout.is_large:
-            for row in np.flatnonzero(damping < HOLD):
+            for row in np.flatnonzero(damping < HOLD).tolist():
                 history[row] = self.layout.sweep_large(
                     self.loop, work, row, damping[row], count, self.workers
                 )

@@ -46,7 +46,7 @@ def solve(method: str, model: Ising, evidence: Any, options: Options) -> Beliefs
         eligible = may_order & run.converged & (not run.stopped)
         if retry := symmetry.plan_retry(solution, eligible, options.tol):
             # With a callback every row is swept, so that the beliefs it gets are whole.
-            active = None if options.callback else retry.undecided.any(axis=1)
+            active = None if options.callback else np.logical_or.reduce(retry.undecided, 1)
             second, second_run = attempt(retry.start, active)
             solution, taken = retry.choose(second)
             run = run.with_rows_of(second_run, taken)

@@ -39,8 +39,7 @@ def starting_state(problem: Problem, options: Options) -> State | None:
 
 def keeps_its_phase(options: Options) -> bool:
     """Whether the user chose where to start, so that a symmetric result is theirs to have."""
-    init = options.init
-    return not (init is None or isinstance(init, Beliefs) or isinstance(init, str))
+    return not isinstance(options.init, Beliefs | str | None)
 
 
 def fields_from_marginals(

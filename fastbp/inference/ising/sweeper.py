@@ -117,8 +117,7 @@ class IsingSweeper(Sweeper):
 
     def _add_part(self, rows: np.ndarray, arithmetic: Arithmetic, start: State | None) -> None:
         textbook = bool(self.options.damping)
-        part = Part(self.problem, rows, arithmetic, self.schedule, textbook, self.workers)
-        if start is not None and self.schedule != "tree":
-            part.load(start)
+        start = None if self.schedule == "tree" else start
+        part = Part(self.problem, rows, arithmetic, self.schedule, textbook, self.workers, start)
         self.owner[rows] = len(self.parts)
         self.parts.append(part)

@@ -20,7 +20,7 @@ from fastbp.kernels.graph import SignedForest
 from fastbp.models.lattice import Lattice
 
 # The field of each spin in the ordered start.
-SEED_FIELD = 2.0
+SEED_FIELD = 2
 
 
 def weak_limits(tol: float) -> tuple[float, float]:
@@ -110,9 +110,7 @@ def plan_retry(first: IsingSolution, eligible: np.ndarray, tol: float) -> Retry 
     if not undecided.any():
         return None
     # What little field or memory there is chooses between the two mirror images.
-    seeds = (
-        components.spread(np.where(lean < 0, -SEED_FIELD, SEED_FIELD).astype(np.float32)) * pattern
-    )
+    seeds = components.spread(np.where(lean < 0, -SEED_FIELD, SEED_FIELD).astype(np.int8)) * pattern
     if not undecided.all():
         seeds = np.where(components.spread(undecided), seeds, fields)
     return Retry(first, components, undecided, State(seeds))
@@ -130,7 +128,7 @@ def _quiet_sites(
             quiet[:, sites] = candidates & (np.abs(problem.scaled_field(sites)) <= weak_field)
     if problem.topology.mask is not None:
         quiet &= problem.topology.mask
-    somewhere = quiet.any(axis=0)
+    somewhere = np.logical_or.reduce(quiet)
     return quiet if somewhere.any() and problem.topology.may_join(somewhere) else None
 
 
@@ -187,7 +185,7 @@ def _low_energy_spins(problem: Problem, sign: float) -> tuple[np.ndarray, np.nda
     # One stray bond in a spanning tree flips all that hangs from it. So also try the strongest
     # bonds first, and the two orders that the bonds' majority may ask for.
     strongest_first = [
-        lambda J, least=share * couplings.largest: J * (np.abs(J) >= least)  # type: ignore[misc]
+        lambda J, least=share * couplings.largest: J * (np.abs(J) >= least)
         for share in (0.6, 0.35, 0.15, 0)
     ]
     candidates = (

@@ -86,7 +86,7 @@ class StencilLayout(Layout):
     def unpack_sites(self, packed: np.ndarray, workers: Workers) -> np.ndarray:
         values = np.empty((len(packed), *self.geometry.shape), packed.dtype)
         pairs = self._matching(self._oriented(values), self._rows(packed, 1)[..., 0, :], 0, workers)
-        workers.map(lambda views: [np.copyto(plain, row) for plain, row in views], pairs)
+        workers.map(_copy_pairs, pairs)
         return values.reshape(len(packed), -1)
 
     def pack_couplings(
@@ -194,7 +194,7 @@ class StencilLayout(Layout):
 
     def _copy_in(self, plain: np.ndarray, rows: np.ndarray, start: int, workers: Workers) -> None:
         pairs = self._matching(plain, rows, start, workers)
-        workers.map(lambda views: [np.copyto(row, values) for values, row in views], pairs)
+        workers.map(_copy_pairs, [[pair[::-1] for pair in views] for views in pairs])
 
     def _matching(
         self, plain: np.ndarray, rows: np.ndarray, start: int, workers: Workers
@@ -209,6 +209,11 @@ class StencilLayout(Layout):
                 views.append((values, rows[:, band, :, column : column + values.shape[3]]))
             tasks.append(views)
         return tasks
+
+
+def _copy_pairs(pairs: list[tuple[np.ndarray, np.ndarray]]) -> None:
+    for target, source in pairs:
+        target[...] = source
 
 
 def _axis_order(shape: tuple[int, ...]) -> tuple[int | None, ...]:

@@ -1,0 +1,139 @@
+"""fastbp ising"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+from fastbp import Beliefs, Ising, bp, mean_field
+from fastbp.cli import ising_output
+from fastbp.cli.output import PLOT_SUFFIXES, echo_row
+from fastbp.cli.parameters import INPUT_FILE, Levels, NumberOrArray, OutputFile, Shape
+from fastbp.formats.table import read_array
+from fastbp.inference.options import SCHEDULES
+
+METHODS: dict[str, Callable[..., Beliefs]] = {"bp": bp, "mean-field": mean_field}
+DIAGONAL_OFFSETS = ((1, 0), (0, 1), (1, 1), (1, -1))
+
+
+@click.command(context_settings={"show_default": True})
+@click.argument("graph", type=INPUT_FILE, required=False)
+@click.option("--shape", type=Shape(), help="A lattice, such as 256x256. By default the field's.")
+@click.option("--field", type=NumberOrArray(), default="0", help="h: a number, a .npy or a table.")
+@click.option(
+    "--coupling",
+    type=NumberOrArray(),
+    multiple=True,
+    help="J, by default 1. Give it once, or once per axis. It scales a GRAPH's couplings.",
+)
+@click.option("--periodic", is_flag=True, help="Join the lattice's opposite sides.")
+@click.option("--diagonals", is_flag=True, help="Eight neighbours, on a lattice of two axes.")
+@click.option("--mask", type=INPUT_FILE, help="An array that is 0 where the lattice has no site.")
+@click.option("-T", "--temperature", type=Levels(), help="By default 1. Several make a scan.")
+@click.option("--beta", type=Levels(), help="1/T, in place of --temperature.")
+@click.option("--method", type=click.Choice(list(METHODS)), default="bp")
+@click.option("--schedule", type=click.Choice(SCHEDULES), help="By default the fastest.")
+@click.option(
+    "--damping", type=float, help="The share of the old message kept. By default adaptive."
+)
+@click.option("--tol", type=float, default=1e-6, help="The residual to stop at.")
+@click.option("--max-iter", type=int, default=1000, help="The most iterations.")
+@click.option("--threads", type=int, help="By default all cores.")
+@click.option(
+    "-o",
+    "--output",
+    type=OutputFile(".npy", ".npz", ".csv", *PLOT_SUFFIXES),
+    help="The means or the scan (.npy, .csv), all results (.npz), or a plot (.png, .pdf, .svg).",
+)
+def ising(
+    graph: Path | None,
+    shape: tuple[int, ...] | None,
+    field: float | np.ndarray,
+    coupling: tuple[float | np.ndarray, ...],
+    periodic: bool,
+    diagonals: bool,
+    mask: Path | None,
+    temperature: list[float] | None,
+    beta: list[float] | None,
+    method: str,
+    output: Path | None,
+    **options: Any,
+) -> None:
+    """Solve an Ising model, p(x) ~ exp((sum J x x + sum h x) / T), or scan its temperature.
+
+    The model is a lattice, or the GRAPH in a Matrix Market file or in rows of `i j J`.
+    A scan starts each temperature from the one before.
+
+    \b
+      fastbp ising --field h.npy --coupling 0.25 -o mean.npy
+      fastbp ising --shape 128x128 --periodic -T 2:4:0.1 -o scan.png
+      fastbp ising edges.txt --field 0.1 --beta 0.5
+    """
+    if graph is None:
+        model, first = _lattice(shape, field, coupling, periodic, diagonals, mask), 0
+    elif shape or periodic or diagonals or mask:
+        raise click.UsageError("--shape, --periodic, --diagonals and --mask are not for a GRAPH")
+    else:
+        model, first = _graph(graph, field, coupling)
+    if model.batch:
+        raise click.UsageError(f"--field has shape {np.shape(field)}, but the model {model.shape}")
+
+    solve, betas = partial(METHODS[method], **options), _betas(temperature, beta)
+    if len(betas) == 1:
+        model = model.replace(beta=betas[0])
+        ising_output.report_solution(model, solve(model), first, output)
+        return
+    rows: list[tuple[Any, ...]] = []
+    echo_row(ising_output.SCAN_COLUMNS, ising_output.SCAN_COLUMNS)
+    try:
+        beliefs = None
+        for value in betas:
+            beliefs = solve(model.replace(beta=value), init=beliefs)
+            rows.append(ising_output.scan_row(model, value, beliefs))
+            echo_row(rows[-1], ising_output.SCAN_COLUMNS)
+    finally:  # Ctrl-C keeps the finished temperatures
+        if output and rows:
+            ising_output.write_scan(rows, output)
+
+
+def _lattice(
+    shape: tuple[int, ...] | None,
+    field: float | np.ndarray,
+    coupling: tuple[float | np.ndarray, ...],
+    periodic: bool,
+    diagonals: bool,
+    mask: Path | None,
+) -> Ising:
+    sites = None if mask is None else read_array(mask)
+    shape = shape or np.shape(field) or (() if sites is None else sites.shape)
+    if not shape:
+        raise click.UsageError("give a --shape, a --field file or a GRAPH file")
+    if diagonals and len(shape) != 2:
+        raise click.UsageError("--diagonals is for a lattice of two axes")
+    J = coupling[0] if len(coupling) == 1 else coupling or 1.0
+    offsets = DIAGONAL_OFFSETS if diagonals else None
+    return Ising.grid(shape, J, field, periodic=periodic, offsets=offsets, mask=sites)
+
+
+def _graph(
+    path: Path, field: float | np.ndarray, coupling: tuple[float | np.ndarray, ...]
+) -> tuple[Ising, int]:
+    from fastbp.formats.couplings import read_couplings
+
+    if len(coupling) > 1 or (coupling and np.ndim(coupling[0])):
+        raise click.UsageError("with a GRAPH, --coupling is one number that scales its couplings")
+    model, first = read_couplings(path, len(field) if isinstance(field, np.ndarray) else None)
+    return model.replace(J=model.J * coupling[0] if coupling else None, h=field), first
+
+
+def _betas(temperatures: list[float] | None, betas: list[float] | None) -> list[float]:
+    if temperatures and betas:
+        raise click.UsageError("give --temperature or --beta, not both")
+    if temperatures and not all(value > 0 for value in temperatures):
+        raise click.UsageError("--temperature must be above 0")
+    return betas or [1 / value for value in temperatures or [1.0]]

@@ -1,0 +1,126 @@
+"""What `fastbp ising` prints and writes."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+from fastbp import Beliefs, Ising
+from fastbp.cli.output import PLOT_SUFFIXES, echo_facts, echo_row, plotting, write_csv
+from fastbp.formats.files import replacing
+
+# All but the last two are per spin. The energy is that of J and h alone, without β.
+SCAN_COLUMNS = (
+    "temperature",
+    "mean",
+    "abs_mean",
+    "energy",
+    "entropy",
+    "log_z",
+    "iterations",
+    "converged",
+)
+LISTED_SPINS = 40
+PLOTTED_SIDE = 2048
+
+
+def report_solution(model: Ising, beliefs: Beliefs, first: int, output: Path | None) -> None:
+    """`first` is the number that the user's file gives to spin 0."""
+    if output:
+        _write_solution(beliefs, first, output)
+    mean, abs_mean = _averages(model, beliefs)
+    echo_facts(
+        {
+            "spins": f"{len(model.variables)}{', numbered from 1' if first else ''}",
+            "method": beliefs.method,
+            "converged": beliefs.converged,
+            "iterations": beliefs.iterations,
+            "residual": f"{beliefs.residual:.2g}",
+            "log Z": f"{beliefs.log_z:.10g}{f' ({beliefs.bound})' if beliefs.bound else ''}",
+            "energy": beliefs.energy,
+            "entropy": beliefs.entropy,
+            "mean": f"{mean:.6f}",
+            "mean size": f"{abs_mean:.6f}",
+        }
+    )
+    if not output and len(model.variables) <= LISTED_SPINS:
+        click.echo()
+        echo_row(names := ("spin", "mean"), names)
+        for spin in model.variables:
+            echo_row((spin + first if first else spin, f"{beliefs.mean[spin]:.6f}"), names)
+
+
+def scan_row(model: Ising, beta: float, beliefs: Beliefs) -> tuple[Any, ...]:
+    spins = max(len(model.variables), 1)
+    # At β = 0 the spins are independent and even, so the mean energy is 0.
+    temperature, energy = (1 / beta, beliefs.energy / beta) if beta else (math.inf, 0.0)
+    per_spin = (total / spins for total in (energy, beliefs.entropy, beliefs.log_z))
+    averages = (round(value, 7) for value in _averages(model, beliefs))
+    return (
+        float(f"{temperature:.12g}"),
+        *averages,
+        *per_spin,
+        beliefs.iterations,
+        beliefs.converged,
+    )
+
+
+def write_scan(rows: list[tuple[Any, ...]], path: Path) -> None:
+    table: Any = np.rec.fromrecords(rows, names=",".join(SCAN_COLUMNS))  # type: ignore[call-overload]
+    if path.suffix.lower() in PLOT_SUFFIXES:
+        with plotting(path, 2) as (upper, lower):
+            upper.plot(table["temperature"], table["abs_mean"], ".-")
+            lower.plot(table["temperature"], table["energy"], ".-")
+            upper.set(ylabel="|magnetisation| per spin")
+            lower.set(ylabel="energy per spin", xlabel="temperature")
+    elif path.suffix.lower() == ".csv":
+        write_csv(path, [SCAN_COLUMNS, *rows])
+    else:
+        _write_arrays(path, table, lambda: {name: table[name] for name in SCAN_COLUMNS})
+
+
+def _averages(model: Ising, beliefs: Beliefs) -> tuple[float, float]:
+    spins, exists = max(len(model.variables), 1), ~np.isnan(beliefs.mean)
+    signed, size = (x.sum(dtype=float, where=exists) for x in (beliefs.mean, np.abs(beliefs.mean)))
+    return float(signed / spins), float(size / spins)
+
+
+def _write_solution(beliefs: Beliefs, first: int, path: Path) -> None:
+    mean = beliefs.mean
+    if path.suffix.lower() in PLOT_SUFFIXES:
+        _plot_means(mean, first, path)
+    elif path.suffix.lower() != ".csv":
+        names = ("mean", "log_z", "energy", "entropy", "converged", "iterations", "history")
+        _write_arrays(path, mean, lambda: {name: getattr(beliefs, name) for name in names})
+    elif mean.ndim == 1:
+        write_csv(path, [("spin", "mean"), *enumerate(mean, first)])
+    else:
+        write_csv(path, mean.reshape(-1, mean.shape[-1]))
+
+
+def _write_arrays(path: Path, main: np.ndarray, everything: Any) -> None:
+    with replacing(path) as temporary:
+        if temporary.suffix == ".npy":
+            np.save(temporary, main)
+        else:
+            np.savez(temporary, **everything())
+
+
+def _plot_means(mean: np.ndarray, first: int, path: Path) -> None:
+    with plotting(path) as axes:
+        if mean.ndim == 1:
+            axes.plot(np.arange(len(mean)) + first, mean, ".")
+            axes.set(xlabel="spin", ylabel="mean", ylim=(-1.05, 1.05))
+            return
+        if mean.ndim == 3:
+            axes.set_title(f"plane {len(mean) // 2} of {len(mean)}")
+            mean = mean[len(mean) // 2]
+        # An odd step, so that an antiferromagnet shows both of its sublattices.
+        (rows, columns), step = mean.shape, max(mean.shape) // PLOTTED_SIDE | 1
+        extent = (-0.5, columns - 0.5, rows - 0.5, -0.5)
+        image = axes.imshow(mean[::step, ::step], cmap="coolwarm", vmin=-1, vmax=1, extent=extent)
+        axes.figure.colorbar(image, label="mean")

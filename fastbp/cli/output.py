@@ -1,0 +1,50 @@
+"""Tables and plots, for a terminal or a file."""
+
+from __future__ import annotations
+
+import csv
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+
+from fastbp.formats.files import replacing
+
+PLOT_SUFFIXES = (".png", ".pdf", ".svg")
+
+
+def echo_row(cells: Iterable[Any], names: Sequence[str]) -> None:
+    """One row of a table with these columns, which can be printed as it grows."""
+    texts = (f"{cell:.7g}" if isinstance(cell, float) else _word(cell) for cell in cells)
+    click.echo(
+        "  ".join(text.rjust(max(len(name), 12)) for text, name in zip(texts, names, strict=True))
+    )
+
+
+def echo_facts(facts: dict[str, Any]) -> None:
+    for name, value in facts.items():
+        click.echo(
+            f"{name:<16}{value:.10g}" if isinstance(value, float) else f"{name:<16}{_word(value)}"
+        )
+
+
+def write_csv(path: Path, rows: Iterable[Iterable[Any]]) -> None:
+    with replacing(path) as temporary, temporary.open("w", newline="") as file:
+        csv.writer(file).writerows(rows)
+
+
+@contextmanager
+def plotting(path: Path, panels: int = 1) -> Iterator[Any]:
+    """Matplotlib axes, one above the other, which are saved when the block ends."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(6.4, 3 + 1.8 * panels), layout="constrained")
+    yield figure.subplots(panels, sharex=True)
+    with replacing(path) as temporary:
+        figure.savefig(temporary, dpi=150)
+
+
+def _word(value: Any) -> str:
+    return ("yes" if value else "no") if isinstance(value, bool) else str(value)

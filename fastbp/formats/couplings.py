@@ -1,0 +1,50 @@
+"""An Ising model's graph: Matrix Market, or rows of `i j J`."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from fastbp.formats.files import PathLike, parsing, suffix
+from fastbp.formats.matrix_market import read_matrix_market
+from fastbp.formats.table import read_rows
+from fastbp.models.ising import Ising
+
+
+def read_couplings(path: PathLike, size: int | None = None) -> tuple[Ising, int]:
+    """The model without fields, and the number that the file gives to its first spin.
+
+    Rows count from 0 if a 0 appears, or if `size` spins would need it, and otherwise from 1.
+    A first row of two numbers above rows of three gives the numbers of spins and of edges.
+    Rows of `i j` alone have J = 1.
+    """
+    if suffix(path) in (".mtx", ".mm"):
+        with parsing(path):
+            return Ising(read_matrix_market(path)), 1
+
+    rows = read_rows(path)
+    skip = int([len(line.split()) for line in rows.lines[:2]] == [2, 3])
+    table = rows.array(skip)
+    if table.shape[1] not in (2, 3):
+        rows.fail(skip, f"expected 'i j J', found {table.shape[1]} numbers")
+    if skip:
+        size, edges = rows.cells(0).tolist()
+        if edges != len(table) or size != np.floor(size) or np.isinf(size):
+            rows.fail(0, f"as 'spins edges' this does not fit the {len(table)} rows below")
+    ends = table[:, :2]
+    for bad, reason in (
+        (~np.isfinite(table).all(axis=1), "numbers must be finite"),
+        (
+            ((ends != np.floor(ends)) | (ends < 0)).any(axis=1),
+            "i and j must be whole and not negative",
+        ),
+        (ends[:, 0] == ends[:, 1], "a spin cannot be coupled to itself; give fields separately"),
+    ):
+        if bad.any():
+            rows.fail(skip + int(bad.argmax()), reason)
+
+    first = int(ends.min() > 0 and size != ends.max() + 1)
+    with parsing(path):
+        spins = int(size or ends.max() + 1 - first)
+        return Ising.from_edges(
+            spins, ends - first, table[:, 2] if table.shape[1] == 3 else 1
+        ), first

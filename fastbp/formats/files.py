@@ -1,0 +1,68 @@
+"""Opening files: gzip by suffix, errors that name the file, and writes that never leave a torso."""
+
+from __future__ import annotations
+
+import gzip
+import os
+import secrets
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from fastbp.errors import FormatError
+
+PathLike = str | os.PathLike[str]
+
+
+def suffix(path: PathLike) -> str:
+    """The suffix that tells the format, in lower case and without ".gz"."""
+    return Path(Path(path).name.lower().removesuffix(".gz")).suffix
+
+
+def is_gzipped(path: PathLike) -> bool:
+    return os.fspath(path).lower().endswith(".gz")
+
+
+@contextmanager
+def parsing(path: PathLike) -> Iterator[None]:
+    """Turn a parser's complaints into a FormatError that names the file."""
+    try:
+        yield
+    except FormatError:
+        raise
+    except (
+        ValueError,
+        OverflowError,
+        EOFError,
+        gzip.BadGzipFile,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
+        raise FormatError(f"{path}: {error}") from error
+
+
+def read_bytes(path: PathLike) -> bytes:
+    with parsing(path), (gzip.open if is_gzipped(path) else open)(path, "rb") as file:
+        return file.read()
+
+
+def read_lines(path: PathLike) -> list[str]:
+    # Only numbers matter, so a title in another encoding does no harm.
+    text = read_bytes(path).decode("utf-8-sig", errors="replace")
+    if "\0" in text:
+        raise FormatError(f"{path}: not a UTF-8 text file; if it is UTF-16, save it as UTF-8")
+    return text.splitlines()
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """A temporary name with the same suffix, which takes the place of `path` on success."""
+    target = Path(path).resolve()
+    temporary = target.with_name(f".{secrets.token_hex(4)}.{target.name.lower()}")
+    try:
+        yield temporary
+        temporary.replace(target)
+    finally:
+        temporary.unlink(missing_ok=True)
