@@ -18,6 +18,8 @@ import fastbp
 from fastbp import Ising, reference
 from fastbp.kernels import ising as kernels
 
+SHAPES = [(37,), (1, 1), (1, 5), (2, 2), (2, 7), (3, 3), (5, 4), (35, 3), (3, 70)]
+SHAPES += [(2, 3, 1), (3, 4, 5), (5, 3, 3)]
 WIDE = [(0, 1), (0, 2), (1, -2), (1, 0), (2, 3), (0, 5), (3, 0)]
 
 
@@ -34,20 +36,7 @@ def pinned(rng):
 MODELS = {
     **{
         f"{shape} {periodic}": lambda rng, s=shape, p=periodic: random_lattice(rng, s, periodic=p)
-        for shape in [
-            (1, 1),
-            (1, 5),
-            (2, 2),
-            (2, 7),
-            (3, 3),
-            (5, 4),
-            (35, 3),
-            (3, 70),
-            (37,),
-            (2, 3, 1),
-            (3, 4, 5),
-            (5, 3, 3),
-        ]
+        for shape in SHAPES
         for periodic in (False, True)
     },
     "cylinder": lambda rng: random_lattice(rng, (5, 7), periodic=(True, False)),
