@@ -26,9 +26,11 @@ def posterior_mean(
 
     `grey` runs from 0 to 1. Unless `noise` gives that share, it is estimated.
     """
+    if noise is not None and not 0 <= noise < 0.5:
+        raise ValueError(f"noise must be at least 0 and below 0.5, not {noise}")
     seen = np.where(grey > _threshold(grey), np.float32(1), np.float32(-1))
     flips = _flip_rate(seen) if noise is None else noise
-    if not flips:
+    if flips < 1e-9:
         return seen, 0.0
     evidence = float(np.arctanh(1 - 2 * flips))
     if coupling is None:

@@ -75,6 +75,13 @@ def test_a_graph_reads_the_same_however_it_was_saved(run, tmp_path, name, text):
         ("g.txt", "0,1,1\n1,,2,1\n", "line 2"),
         ("g.txt", "0;1;1,234\n", "decimal mark"),
         ("g.txt", "4 3\n1 2 0.5\n", "line 1"),
+        ("g.txt", "a 1 0.5\n1 2 0.5\n", "line 1"),
+        ("g.txt", "0,1,\n1,2,0.5\n", "line 1"),
+        ("g.txt", "0,1,2\n1,2,0.5\n", "column numbers"),
+        ("g.txt", "3 2\n1 2 1\n2 4 1\n", "line 3: no such spin"),
+        ("g.mtx", MATRIX.replace("0.5", "5D-01"), "line 3"),
+        ("g.mtx", MATRIX.replace("real", "integer"), "line 3"),
+        ("g.mtx", MATRIX.replace("4 2 2", "1 2 0.5"), "twice"),
         ("g.txt", "0 1e12 1\n", "limit"),
         ("g.mtx", MATRIX[:-6], "g.mtx"),
         ("g.mtx", MATRIX.replace("4 4 3", "4 4 3000000000000"), "promises"),
@@ -121,3 +128,21 @@ def test_a_clean_picture_stays_as_it_is(run, picture):
     Image.fromarray(picture.astype(np.uint16) * 65535).save("clean.png")
     run("denoise clean.png -o same.png")
     assert np.mean((skimage.io.imread("same.png") > 0) != picture) < 1e-4
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["NA,0.5\n0.1,0.2\n", ",0.5,1\n0.1,0.2,\n", '0.5\n""\n0.1\n', "0.5\n#N/A\n1\n", "0,5\n-0,25\n"],
+)
+def test_a_field_with_a_gap_or_two_readings_is_refused(run, tmp_path, text):
+    (tmp_path / "h.csv").write_text(text)
+    assert "h.csv, line" in run("ising --field h.csv", fails=True).err
+
+
+def test_a_graph_that_could_count_from_0_or_1_needs_its_header(run, tmp_path):
+    (tmp_path / "h.csv").write_text("1.0\n0\n0\n0\n")
+    (tmp_path / "g.txt").write_text("1 2 1\n2 3 1\n")
+    assert "from 0 or 1" in run("ising g.txt --field h.csv", fails=True).err
+    (tmp_path / "g.txt").write_text("4 2\n1 2 1\n2 3 1\n")
+    run("ising g.txt --field h.csv -o m.npy")
+    assert_allclose(np.load("m.npy"), np.tanh(1) ** np.array([1, 2, 3, np.inf]))

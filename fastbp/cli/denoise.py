@@ -33,7 +33,7 @@ PICTURE_SUFFIXES = (
 )
 @click.option(
     "--noise",
-    type=click.FloatRange(0, 0.5, max_open=True),
+    type=float,
     help="The share of pixels that are wrong. By default it is estimated.",
 )
 @click.option(

@@ -110,11 +110,15 @@ def _lattice(
     mask: Path | None,
 ) -> Ising:
     sites = None if mask is None else read_array(mask)
+    if shape is None or len(shape) == 1:
+        field = _as_vector(field)
     shape = shape or np.shape(field) or (() if sites is None else sites.shape)
     if not shape:
         raise click.UsageError("give a --shape, a --field file or a GRAPH file")
     if diagonals and len(shape) != 2:
         raise click.UsageError("--diagonals is for a lattice of two axes")
+    if len(shape) == 1:
+        coupling, sites = tuple(map(_as_vector, coupling)), _as_vector(sites)
     J = coupling[0] if len(coupling) == 1 else coupling or 1.0
     offsets = DIAGONAL_OFFSETS if diagonals else None
     return Ising.grid(shape, J, field, periodic=periodic, offsets=offsets, mask=sites)
@@ -127,8 +131,18 @@ def _graph(
 
     if len(coupling) > 1 or (coupling and np.ndim(coupling[0])):
         raise click.UsageError("with a GRAPH, --coupling is one number that scales its couplings")
-    model, first = read_couplings(path, len(field) if isinstance(field, np.ndarray) else None)
+    field = _as_vector(field)
+    if np.ndim(field) > 1:
+        raise click.UsageError(
+            "with a GRAPH, --field is a number, or one column with a row per spin"
+        )
+    model, first = read_couplings(path, np.size(field) if np.ndim(field) else None)
     return model.replace(J=model.J * coupling[0] if coupling else None, h=field), first
+
+
+def _as_vector(table: Any) -> Any:
+    """A table's single row or column stands for a vector."""
+    return table.ravel() if np.ndim(table) == 2 and 1 in table.shape else table
 
 
 def _betas(temperatures: list[float] | None, betas: list[float] | None) -> list[float]:

@@ -13,9 +13,9 @@ from fastbp.models.ising import Ising
 def read_couplings(path: PathLike, size: int | None = None) -> tuple[Ising, int]:
     """The model without fields, and the number that the file gives to its first spin.
 
-    Rows count from 0 if a 0 appears, or if `size` spins would need it, and otherwise from 1.
-    A first row of two numbers above rows of three gives the numbers of spins and of edges.
-    Rows of `i j` alone have J = 1.
+    Rows count from 0 if a 0 appears, and otherwise from 1. A first row of two numbers above rows
+    of three gives the numbers of spins and of edges; `size` may give that of spins instead. Rows
+    of `i j` alone have J = 1.
     """
     if suffix(path) in (".mtx", ".mm"):
         with parsing(path):
@@ -28,7 +28,7 @@ def read_couplings(path: PathLike, size: int | None = None) -> tuple[Ising, int]
         rows.fail(skip, f"expected 'i j J', found {table.shape[1]} numbers")
     if skip:
         size, edges = rows.cells(0).tolist()
-        if edges != len(table) or size != np.floor(size) or np.isinf(size):
+        if edges != len(table) or not 1 <= size < np.inf or size != np.floor(size):
             rows.fail(0, f"as 'spins edges' this does not fit the {len(table)} rows below")
     ends = table[:, :2]
     for bad, reason in (
@@ -42,7 +42,15 @@ def read_couplings(path: PathLike, size: int | None = None) -> tuple[Ising, int]
         if bad.any():
             rows.fail(skip + int(bad.argmax()), reason)
 
-    first = int(ends.min() > 0 and size != ends.max() + 1)
+    first = int(ends.min() > 0)
+    if size and (beyond := (ends >= size + first).any(axis=1)).any():
+        source = "the first row gives" if skip else "there are fields for"
+        rows.fail(skip + int(beyond.argmax()), f"no such spin: {source} only {size:.0f}")
+    if size and first and not skip and ends.max() < size:
+        rows.fail(
+            0,
+            f"spins may count from 0 or 1; add a first row '{size} {len(ends)}' for 1, or a row '0 1 0' for 0",
+        )
     with parsing(path):
         spins = int(size or ends.max() + 1 - first)
         return Ising.from_edges(

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import io
+import re
 from typing import Any
 
 import scipy.io
+import scipy.sparse
 
 from fastbp.errors import FormatError
 from fastbp.formats.files import PathLike, parsing, read_lines
@@ -15,13 +17,22 @@ def read_matrix_market(path: PathLike) -> Any:
     lines = [line.strip() for line in read_lines(path)]
     text = "\n".join(filter(None, lines)) + "\n"
     with parsing(path):
-        entries = scipy.io.mminfo(io.StringIO(text))[2]
+        _, _, entries, _, field, _ = scipy.io.mminfo(io.StringIO(text))
         if entries > 2 * len(lines):  # a symmetric array lists half of its entries
             raise FormatError(
                 f"{path}: the header promises {entries} entries in {len(lines)} lines"
             )
-        # SciPy would read 0,5 as 0.
+        # SciPy stops at the first odd character, so it would read 0,5 as 0 and 1.5D-1 as 1.5.
+        odd = re.compile(r"[^-+\d\s]" if field == "integer" else r"[^-+.eE\d\s]")
         for number, line in enumerate(lines, 1):
-            if "," in line and not line.startswith("%"):
-                raise FormatError(f"{path}, line {number}: Matrix Market has no commas; write 0.5")
-        return scipy.io.mmread(io.StringIO(text))
+            if not line.startswith("%") and odd.search(line):
+                raise FormatError(f"{path}, line {number}: {line[:60]!r} is not {field} numbers")
+        matrix = scipy.io.mmread(io.StringIO(text))
+        if scipy.sparse.issparse(matrix):
+            listed = matrix.nnz
+            matrix.sum_duplicates()
+            if matrix.nnz < listed:
+                raise FormatError(
+                    f"{path}: an entry stands twice; a symmetric file lists one triangle"
+                )
+        return matrix

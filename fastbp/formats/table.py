@@ -12,16 +12,20 @@ from fastbp.errors import FormatError
 from fastbp.formats.files import PathLike, parsing, read_lines, suffix
 
 _NUMBER_FIRST = re.compile(r"[\s,;|]*[-+]?(\.?\d|(inf|infinity|nan)\b)", re.IGNORECASE)
+_SEPARATOR = re.compile(r"[\s,;|]+")
+# How R, pandas and spreadsheets write a missing value, which must not pass for a title or comment.
+_MISSING = re.compile(r'^(NA|N/A|null|"")(?=[,;\t]|$)|#(N/A|DIV/0!|VALUE!|REF!|NUM!)', re.MULTILINE)
 _PLAIN = str.maketrans({'"': None, "−": "-", "\xa0": " "})
 
 
-@dataclass(frozen=True)
+@dataclass
 class Rows:
     """The lines of a file that hold numbers, with their cells apart by white space."""
 
     path: PathLike
     lines: list[str]
     numbers: list[int]  # of those lines in the file
+    maybe_one_column: bool = False  # every row is like 0,5
 
     def fail(self, row: int, reason: str) -> NoReturn:
         raise FormatError(f"{self.path}, line {self.numbers[row]}: {reason}")
@@ -46,16 +50,37 @@ class Rows:
 
 def read_rows(path: PathLike) -> Rows:
     """Skips titles above the numbers, blank rows, and comments after # or %."""
-    rows = Rows(path, [], [])
-    for number, text in enumerate("\n".join(read_lines(path)).translate(_PLAIN).split("\n"), 1):
+    rows, title = Rows(path, [], []), ""
+    whole = _MISSING.sub("nan?", "\n".join(read_lines(path))).translate(_PLAIN)
+    indents = []  # empty cells in front, which are harmless only if every row has as many
+    for number, text in enumerate(whole.split("\n"), 1):
         line = text.partition("#")[0].strip(" \t,;|")
-        if line and line[0] != "%" and (rows.lines or _NUMBER_FIRST.match(line)):
+        if not line or line[0] == "%":
+            continue
+        if rows.lines or _NUMBER_FIRST.match(line):
             rows.lines.append(line)
             rows.numbers.append(number)
+            indents.append(text.lstrip(" \t").index(line[0]) if text.lstrip()[0] in ",;|" else 0)
+        else:
+            title, title_number = line, number
     if not rows.lines:
         raise FormatError(f"{path}: found no rows of numbers")
+    above, below = (_SEPARATOR.split(line) for line in (title, rows.lines[0]))
+    if len(above) == len(below) > 1 and all(map(_NUMBER_FIRST.match, above[1:])):
+        raise FormatError(
+            f"{path}, line {title_number}: {above[0]!r} is not a number; a title needs a #"
+        )
+    if any(indents) and not all(indents):
+        rows.fail(int(np.flatnonzero(indents)[0]), "a cell is empty")
+    if (
+        rows.lines[0] == ",".join(map(str, range(len(below))))
+        and len(rows.lines) > 1
+        and all("." in line for line in rows.lines[1:])
+    ):
+        rows.fail(0, "these may be column numbers or data; delete the row, or write 2.0 for 2")
 
     text = "\n".join(rows.lines)
+    rows.maybe_one_column = bool(re.fullmatch(r"(-?\d+(,\d+)?\n)*", text + "\n")) and "," in text
     if gap := re.search(r"[,;|] *[,;|]", text):
         rows.fail(text.count("\n", 0, gap.start()), "a cell is empty")
     # Where something else parts the cells, a comma within one is a decimal mark.
@@ -70,9 +95,11 @@ def read_rows(path: PathLike) -> Rows:
 
 
 def read_array(path: PathLike) -> np.ndarray:
-    """A .npy file, or a table in text. A single row or column is a vector."""
+    """A .npy file, or a table in text, which has two axes."""
     if suffix(path) == ".npy":
         with parsing(path):
             return np.lib.format.open_memmap(path, mode="r")
-    table = read_rows(path).array()
-    return table.ravel() if 1 in table.shape else table
+    rows = read_rows(path)
+    if rows.maybe_one_column:
+        rows.fail(0, "a row like 0,5 may be one number or two; write 0.5, or 0 5")
+    return rows.array()
