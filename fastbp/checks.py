@@ -21,6 +21,8 @@ _MEMORY = (
 
 def real_array(value: ArrayLike, name: str) -> np.ndarray:
     """`value` as an array of real numbers, without a copy where it is one."""
+    if hasattr(value, "mask") and np.ma.is_masked(value):
+        raise ValueError(f"{name} has masked entries; give them values with {name}.filled(...)")
     try:
         array = np.asarray(value)
     except ValueError as error:
@@ -71,6 +73,13 @@ def integer(value: Any, name: str, least: int) -> int:
     if number < least:
         raise ValueError(f"{name} must be at least {least}, not {number}")
     return number
+
+
+def generator(rng: Any) -> np.random.Generator:
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"rng must be None, a seed or a Generator, not {rng!r}") from None
 
 
 def require_size(count: int, limit: int, name: str, things: str) -> None:

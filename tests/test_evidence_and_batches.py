@@ -83,3 +83,8 @@ def test_every_result_of_a_batch_has_its_axis():
     assert_array_equal(beliefs[1, 2], beliefs.marginals[:, 1, 2])
     for name in ("log_z", "energy", "entropy", "converged", "iterations", "residual"):
         assert getattr(beliefs, name).shape == (1,)
+
+
+def test_a_masked_array_marks_what_was_not_seen():
+    beliefs = fastbp.bp(Ising.grid((2,), 1), evidence=np.ma.array([1, -1], mask=[0, 1]))
+    assert_allclose(beliefs.mean, [1, np.tanh(1)])

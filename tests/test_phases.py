@@ -99,3 +99,28 @@ def test_acceleration_saves_sweeps_near_the_critical_point(rng, method):
     fast, plain = method(model), method(model, damping=0)
     assert fast.iterations < 0.7 * plain.iterations
     assert_allclose(fast.mean, plain.mean, atol=2e-4)
+
+
+@both_methods
+def test_a_cold_region_orders_however_far_away_the_evidence_is(method):
+    mask = np.zeros((12, 60), bool)
+    mask[:, 48:] = mask[0] = True
+    model = Ising.grid(mask.shape, 0.6 if method is fastbp.bp else 0.45, mask=mask)
+    assert abs(method(model, evidence={(0, 0): 1}).mean[6, 54]) > 0.9
+
+
+@pytest.mark.parametrize("method", [fastbp.mean_field, reference.mean_field])
+def test_a_frustrated_lattice_leaves_its_unstable_zero(method):
+    model = Ising.grid((12, 12), -0.5, offsets=[(0, 1), (1, 0), (1, 1)], periodic=True)
+    assert method(model).log_z > 144 * np.log(2) + 3
+
+
+def test_a_stiff_ring_forgets_its_warm_start():
+    ring = Ising.grid((10,), 20, periodic=True)
+    assert_array_equal(fastbp.bp(ring, init=fastbp.bp(ring.replace(h=0.5))).mean, 0)
+
+
+@both_methods
+def test_damping_does_not_hold_an_antiferromagnet_at_its_saddle(method):
+    beliefs = method(Ising.grid((8, 8), -1, 0.1, periodic=True), schedule="parallel")
+    assert np.abs(beliefs.mean).mean() > 0.9

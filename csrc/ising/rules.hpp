@@ -138,12 +138,11 @@ template <class V> struct MeanField {
     }
 
     template <class Ports> static FASTBP_INLINE V update(const Ports& ports, Step<V> step) {
-        V old = ports.previous(0), change = tanh(local_field(ports)) - old;
+        V old = ports.previous(0), fresh = tanh(local_field(ports)), change = fresh - old;
         // A pin is never damped: until it holds, the beliefs bound nothing.
         V pinned_share = step.share > 0 ? splat<V>(1) : V{};
         V share = abs(ports.field()) > RealOf<V>(FormatOf<V>::largest) ? pinned_share : step.share;
-        V mean = add_product(old, share, change);
-        ports.put(0, max(splat<V>(-1), min(splat<V>(1), mean)));
+        ports.put(0, share == 1 ? fresh : add_product(old, share, change));
         return abs(change) * RealOf<V>(0.5);
     }
 };

@@ -49,6 +49,13 @@ class Options:
             raise TypeError(f"callback must be a function of Beliefs, not {self.callback!r}")
 
 
+def named_options(function: str, options: dict[str, Any]) -> Options:
+    if unknown := options.keys() - Options.__slots__:
+        known = ", ".join(Options.__slots__)
+        raise TypeError(f"{function}() has no option {min(unknown)!r}; it has {known}")
+    return Options(**options)
+
+
 def _below_one(value: Any, name: str) -> float:
     if not isinstance(value, float | numbers.Real):
         raise TypeError(f"{name} must be a number, not {value!r}")

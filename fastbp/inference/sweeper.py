@@ -46,6 +46,9 @@ class Sweeper(ABC):
         """Go on with the chosen problems in a higher precision. Tells which of them had one."""
         return np.zeros(self.problems, bool)
 
+    def shake(self, chosen: np.ndarray) -> None:  # noqa: B027
+        """Perturb problems that are about to be damped, which could hold them at a saddle."""
+
     def mark(self) -> Any:
         """A copy of the state for `extrapolate`, or None if there is no room for one."""
         return None

@@ -26,6 +26,8 @@ def spin_evidence(model: Ising, evidence: Any) -> SpinEvidence:
     """Check a dict from variable to state or likelihood, or an array with NaN where unseen."""
     if isinstance(evidence, Mapping):
         return _from_mapping(model, evidence)
+    if np.ma.isMaskedArray(evidence):
+        evidence = np.ma.filled(evidence.astype(float), np.nan)
     seen = checks.real_array(evidence, "evidence")
     if model.shape not in (seen.shape, seen.shape[1:]) or not seen.size:
         raise ValueError(

@@ -180,7 +180,7 @@ class Ising:
     @property
     def edges(self) -> np.ndarray:
         """The (m, 2) flat indices of each edge's ends. No edge stands twice."""
-        return self._topology.edges
+        return checks.read_only(self._topology.edges)
 
     @property
     def J(self) -> np.ndarray:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import random
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from fastbp.inference.ising.arithmetic import strongest_linear_coupling
 from fastbp.inference.ising.problem import Problem
 from fastbp.inference.ising.solve import choose_schedule
 from fastbp.inference.ising.start import keeps_its_phase, starting_state
-from fastbp.inference.options import Options
+from fastbp.inference.options import Options, named_options
 from fastbp.inference.sweeper import HOLD, Sweeper
 from fastbp.models.ising import Ising
 from fastbp.reference.rules import BeliefPropagation, MeanField, Rule
@@ -31,7 +32,7 @@ def bp(model: Ising, *, evidence: Any = None, **options: Any) -> Beliefs:
     >>> print(bp(Ising.grid((2,), J=1.0), evidence={0: 1}).mean.round(4))
     [1.     0.7616]
     """
-    return _solve("bp", model, evidence, Options(**options))
+    return _solve("bp", model, evidence, named_options("bp", options))
 
 
 def mean_field(model: Ising, *, evidence: Any = None, **options: Any) -> Beliefs:
@@ -42,7 +43,7 @@ def mean_field(model: Ising, *, evidence: Any = None, **options: Any) -> Beliefs
     >>> print(mean_field(Ising.grid((2,), J=1.0), evidence={0: 1}).mean.round(4))
     [1.     0.7616]
     """
-    return _solve("mean_field", model, evidence, Options(**options))
+    return _solve("mean_field", model, evidence, named_options("mean_field", options))
 
 
 class PlainSweeper(Sweeper):
@@ -84,14 +85,17 @@ def _solve(method: str, model: Ising, evidence: Any, options: Options) -> Belief
         ]
         if any(seeded):
             second = attempt(others, np.array([bool(components) for components in seeded]))
-            taken = [_keep_better(*each) for each in zip(rules, others, seeded, strict=True)]
+            taken = [
+                _keep_better(*each)
+                for each in zip(rules, others, seeded, second.residual, strict=True)
+            ]
             run = run.with_rows_of(second, np.array(taken))
     warn_unless_converged(run, options, method, stacklevel=3)
     return beliefs(rules, run)
 
 
 def _starting_rules(method: str, problem: Problem, options: Options) -> list[Rule]:
-    model, start = problem.model, starting_state(problem, options)
+    model, start = problem.model, starting_state(method, problem, options)
     sites = [model.variables.site(variable) for variable in model.variables]
     edges = [(i, j) for i, j in model.edges.tolist()]
     rules: list[Rule] = []
@@ -116,25 +120,31 @@ def _copies(rules: list[Rule]) -> list[Rule]:
 
 
 def _seed(rule: Rule, tol: float) -> list[dict[int, int]]:
-    """Order each component that has next to no field and no belief. Gives those components."""
+    """Order the spins that have next to no field and no belief. Gives their components."""
     h, J = rule.system.h, rule.system.J
     weak_field, weak_belief = symmetry.weak_limits(tol)
-    seeded = []
+    seeded, gaps = [], random.Random(0)
     for states in rule.system.components():
-        edges = sum(bool(coupling) for i in states for coupling in J[i].values()) // 2
-        if edges <= (0 if isinstance(rule, MeanField) else len(states)):
-            continue
-        if all(abs(h[i]) <= weak_field and abs(rule.field(i)) <= weak_belief for i in states):
-            lean = sum((h[i] + rule.field(i)) * x for i, x in states.items())
-            for i, x in states.items():
-                rule.believe(i, x * (-symmetry.SEED_FIELD if lean < 0 else symmetry.SEED_FIELD))
+        edges = [(i, j) for i in states for j in J[i] if i < j and J[i][j]]
+        quiet = {i for i in states if abs(h[i]) <= weak_field and abs(rule.field(i)) <= weak_belief}
+        has_cycles = isinstance(rule, MeanField) or len(edges) > len(states)
+        if has_cycles and any(i in quiet and j in quiet for i, j in edges):
+            frustrated = any(J[i][j] * states[i] * states[j] < 0 for i, j in edges)
+            lean = sum((h[i] + rule.field(i)) * states[i] for i in quiet)
+            for i in quiet:
+                size = symmetry.SEED_FIELD * (gaps.random() if frustrated else 1)
+                rule.believe(i, states[i] * (-size if lean < 0 else size))
             seeded.append(states)
     return seeded
 
 
-def _keep_better(rule: Rule, other: Rule, components: list[dict[int, int]]) -> bool:
+def _keep_better(
+    rule: Rule, other: Rule, components: list[dict[int, int]], residual: float
+) -> bool:
     better = [
-        sites for sites in components if symmetry.gains(rule.log_z(sites), other.log_z(sites))
+        sites
+        for sites in components
+        if symmetry.gains(rule.log_z(sites), other.log_z(sites), residual)
     ]
     rule.state.update({i: other.state[i] for sites in better for i in sites})
     return bool(better)

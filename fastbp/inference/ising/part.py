@@ -110,6 +110,14 @@ class Part:
         self.state -= mark
         self._confine()
 
+    def shake(self, chosen: np.ndarray) -> None:
+        """Shrink these problems' states unevenly, by a fixed pattern of up to 1%."""
+        pattern = np.random.default_rng(0).uniform(0.99, 1, 8191)
+        for row in np.flatnonzero(chosen):
+            state = self.state[row // self.layout.lanes, :, row % self.layout.lanes]
+            for start in range(0, len(state), len(pattern)):
+                state[start : start + len(pattern)] *= pattern[: len(state) - start]
+
     def _run(self, work: Work, count: int, damping: np.ndarray, tol: float) -> np.ndarray:
         history = np.full((len(self.rows), count), np.nan)
         if self.layout.is_large:

@@ -23,7 +23,7 @@ from fastbp.parallel import Workers
 def solve(method: str, model: Ising, evidence: Any, options: Options) -> Beliefs:
     problem = Problem(model, evidence)
     schedule = choose_schedule(method, problem, options.schedule)
-    start = starting_state(problem, options)
+    start = starting_state(method, problem, options)
 
     def attempt(start: State | None, active: np.ndarray | None = None) -> tuple[IsingSolution, Run]:
         rows = np.arange(problem.rows) if active is None else np.flatnonzero(active)
@@ -38,18 +38,22 @@ def solve(method: str, model: Ising, evidence: Any, options: Options) -> Beliefs
             run = drive(sweeper, options, method, observe if options.callback else None, active)
             return IsingSolution(method, problem, sweeper.state()), run
 
+    solution, run, retry = None, None, None
     may_order = symmetry.may_order(method, problem)
-    if schedule == "tree" or keeps_its_phase(options) or not may_order.any():
+    tries_twice = schedule != "tree" and not keeps_its_phase(options) and may_order.any()
+    if tries_twice and start is None and not problem.has_field():
+        solution, run = _at_rest(method, problem, schedule, options)
+        retry = symmetry.plan_retry(solution, may_order, options.tol)
+    if not (solution and run and retry):
         solution, run = attempt(start)
-    else:
-        solution, run = _at_rest(method, problem, schedule, options, start) or attempt(start)
-        eligible = may_order & run.converged & (not run.stopped)
-        if retry := symmetry.plan_retry(solution, eligible, options.tol):
-            # With a callback every row is swept, so that the beliefs it gets are whole.
-            active = None if options.callback else np.logical_or.reduce(retry.undecided, 1)
-            second, second_run = attempt(retry.start, active)
-            solution, taken = retry.choose(second)
-            run = run.with_rows_of(second_run, taken)
+        if tries_twice and not run.stopped:
+            retry = symmetry.plan_retry(solution, may_order & run.converged, options.tol)
+    if retry:
+        # With a callback every row is swept, so that the beliefs it gets are whole.
+        active = None if options.callback else np.logical_or.reduce(retry.undecided, 1)
+        second, second_run = attempt(retry.start, active)
+        solution, taken = retry.choose(second, second_run.residual)
+        run = run.with_rows_of(second_run, taken)
     warn_unless_converged(run, options, method, stacklevel=3)
     return Beliefs(method, solution, run)
 
@@ -65,11 +69,9 @@ def choose_schedule(method: str, problem: Problem, asked: str | None) -> str:
 
 
 def _at_rest(
-    method: str, problem: Problem, schedule: str, options: Options, start: State | None
-) -> tuple[IsingSolution, Run] | None:
+    method: str, problem: Problem, schedule: str, options: Options
+) -> tuple[IsingSolution, Run]:
     """With no field at all, no sweep moves the uniform start: its run need not take memory."""
-    if start is not None or options.callback or problem.has_field():
-        return None
     arithmetics = choose_arithmetic(method, schedule, options, problem, np.arange(problem.rows))
     zero = np.zeros((), np.result_type(*(arithmetic.dtype for arithmetic in arithmetics)))
     state = State(np.broadcast_to(zero, (problem.rows, problem.topology.size)))

@@ -10,12 +10,24 @@ from fastbp.inference.beliefs import Beliefs
 from fastbp.inference.ising.problem import Problem, require_ising
 from fastbp.inference.ising.solution import IsingSolution
 from fastbp.inference.ising.state import State
+from fastbp.inference.ising.symmetry import may_order
 from fastbp.inference.options import Options
 from fastbp.models.ising import Ising
 
 
-def starting_state(problem: Problem, options: Options) -> State | None:
+def starting_state(method: str, problem: Problem, options: Options) -> State | None:
     """None for the uniform start. A state has one row, or one per problem."""
+    state = _given_state(problem, options)
+    if state is None:
+        return None
+    if not (keeps_its_phase(options) or problem.has_field() or may_order(method, problem).any()):
+        return None  # the only fixed point, which a stiff ring would take for ever to reach
+    if state.messages is None and (pinned := np.isinf(problem.field)).any():
+        return State(np.where(pinned, problem.field, state.fields))
+    return state
+
+
+def _given_state(problem: Problem, options: Options) -> State | None:
     init, model = options.init, problem.model
     if init is None or (isinstance(init, str) and init == "uniform"):
         return None
@@ -23,10 +35,12 @@ def starting_state(problem: Problem, options: Options) -> State | None:
         if init != "random":
             raise ValueError(f"init must be 'uniform', 'random', Beliefs or an array, not {init!r}")
         # One draw serves a whole batch, so that no row depends on its place in it.
-        means = np.random.default_rng(options.rng).uniform(-1, 1, (1, problem.topology.size))
+        means = checks.generator(options.rng).uniform(-1, 1, (1, problem.topology.size))
         return State(np.arctanh(means))
 
     earlier = init._solution if isinstance(init, Beliefs) else None
+    if earlier is not None and earlier.model.shape != model.shape:
+        raise ValueError(f"init has the shape {earlier.model.shape}, but the model {model.shape}")
     if isinstance(earlier, IsingSolution) and earlier.model._topology.same_edges(problem.topology):
         state = earlier.state
     else:

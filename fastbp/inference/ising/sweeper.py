@@ -38,6 +38,7 @@ class IsingSweeper(Sweeper):
         self.method, self.problem, self.schedule = method, problem, schedule
         self.options, self.workers, self.problems = options, workers, problem.rows
         self.parts: list[Part] = []
+        self.from_uniform = start is None
         self.owner = np.full(problem.rows, -1)  # which part has each row now
         for arithmetic, members in choose_arithmetic(
             method, schedule, options, problem, rows
@@ -81,10 +82,10 @@ class IsingSweeper(Sweeper):
         return np.array([np.finfo(part.dtype).eps for part in self.parts], float)[self.owner]
 
     def never_oscillates(self) -> np.ndarray:
-        # One site at a time, mean field descends its free energy, and a ferromagnet's messages
-        # only pull each other along: a long plateau there is a domain wall on the move.
+        # One site at a time, mean field descends its free energy, and from the uniform start a
+        # ferromagnet's messages pull each other along: a plateau is a domain wall on the move.
         couplings, beta = self.problem.couplings, self.problem.beta
-        attractive = (beta * couplings.low >= 0) & (beta * couplings.high >= 0)
+        attractive = (beta * couplings.low >= 0) & (beta * couplings.high >= 0) & self.from_uniform
         return (attractive | (self.method == "mean_field")) & (self.schedule != "parallel")
 
     def refine(self, chosen: np.ndarray) -> np.ndarray:
@@ -97,6 +98,11 @@ class IsingSweeper(Sweeper):
                 rows = np.flatnonzero(coarse & (rules == rule))
                 self._add_part(rows, Arithmetic(rule, FLOAT64), state)
         return coarse
+
+    def shake(self, chosen: np.ndarray) -> None:
+        if self.schedule == "parallel":  # the others treat neighbours unequally already
+            for part in self.parts:
+                part.shake(chosen[part.rows])
 
     def mark(self) -> Any:
         # With a coupling per edge, a large lattice has no room for a copy within 64 bytes a site.

@@ -1,8 +1,9 @@
 """Leaving the symmetric fixed point where it is unstable.
 
 Without a field, zero messages are a fixed point at every temperature, and a tiny field moves them
-by less than `tol`. So each component that ends a run there is run again from an ordered state, and
-keeps whichever result has the lower free energy.
+by less than `tol`, as does a field that is far away. So each component that ends a run with a
+region still there is run again with that region ordered, and keeps whichever result has the lower
+free energy.
 """
 
 from __future__ import annotations
@@ -25,12 +26,13 @@ SEED_FIELD = 2
 
 def weak_limits(tol: float) -> tuple[float, float]:
     """A spin is undecided if its own field and its belief's field are within these."""
-    return max(1e-4, 100 * tol), max(0.02, 100 * tol)
+    limit = min(100 * tol, 0.1)
+    return max(1e-4, limit), max(0.02, limit)
 
 
-def gains(before: Any, after: Any) -> Any:
-    """Whether log Z rose by more than its rounding."""
-    return after - before > 1e-13 * abs(before)
+def gains(before: Any, after: Any, residual: Any) -> Any:
+    """Whether log Z rose by more than rounding and the second run's residual explain."""
+    return after - before > (1e-13 + np.minimum(residual**2, 1e-4)) * abs(before)
 
 
 def may_order(method: str, problem: Problem) -> np.ndarray:
@@ -70,10 +72,12 @@ class Retry:
     undecided: np.ndarray  # (rows, components)
     start: State
 
-    def choose(self, second: IsingSolution) -> tuple[IsingSolution, np.ndarray]:
+    def choose(
+        self, second: IsingSolution, residual: np.ndarray
+    ) -> tuple[IsingSolution, np.ndarray]:
         """The better result for each component, and the rows that took any of the second."""
         before, after = (self._log_z(solution) for solution in (self.first, second))
-        better = self.undecided & gains(before, after)
+        better = self.undecided & gains(before, after, residual[:, None])
         if better.all() or not better.any():
             return second if better.any() else self.first, better.any(axis=1)
         chosen, first = self.components.spread(better), self.first.state
@@ -101,18 +105,18 @@ def plan_retry(first: IsingSolution, eligible: np.ndarray, tol: float) -> Retry 
         return None
 
     components, pattern = _ordered_spins(problem, problem.beta >= 0)
-    loud, lean = np.zeros((2, problem.rows, components.count))
+    lean = np.zeros((problem.rows, components.count))
     for sites in problem.site_blocks():
-        components.add(loud, sites, ~quiet[:, sites])
         pull = np.where(quiet[:, sites], fields[:, sites] + problem.scaled_field(sites), 0)
         components.add(lean, sites, pull * pattern[:, sites])
-    undecided = (loud == 0) & _can_break(first.method, problem, components)
+    undecided = _can_break(first.method, problem, components, quiet)
     if not undecided.any():
         return None
     # What little field or memory there is chooses between the two mirror images.
     seeds = components.spread(np.where(lean < 0, -SEED_FIELD, SEED_FIELD).astype(np.int8)) * pattern
-    if not undecided.all():
-        seeds = np.where(components.spread(undecided), seeds, fields)
+    quiet &= components.spread(undecided)
+    if not (quiet if problem.topology.mask is None else quiet | ~problem.topology.mask).all():
+        seeds = np.where(quiet, seeds, fields)
     return Retry(first, components, undecided, State(seeds))
 
 
@@ -132,16 +136,21 @@ def _quiet_sites(
     return quiet if somewhere.any() and problem.topology.may_join(somewhere) else None
 
 
-def _can_break(method: str, problem: Problem, components: Components) -> np.ndarray:
-    """Per component: mean field needs an edge, and BP two cycles, to have a second fixed point."""
+def _can_break(
+    method: str, problem: Problem, components: Components, quiet: np.ndarray
+) -> np.ndarray:
+    """Per row and component, whether an edge joins undecided sites. BP also needs two cycles."""
     topology = problem.topology
-    if components.count == 1 and not problem.couplings.low <= 0 <= problem.couplings.high:
-        edges, sites = np.array([[topology.edge_count]]), np.array([topology.size])
-    else:
-        edges, sites = np.zeros((1, components.count)), np.bincount(components.labels)
-        for block in topology.blocks():
-            components.add(edges, block.first, block.pick(problem.couplings)[None] != 0)
-    return edges > (sites if method == "bp" else 0)
+    if components.count == 1 and quiet.all() and problem.couplings.low * problem.couplings.high > 0:
+        return np.full((problem.rows, 1), topology.edge_count > (method == "bp") * topology.size)
+    edges, undecided = np.zeros((1, components.count)), np.zeros((problem.rows, components.count))
+    for block in problem.blocks():
+        coupled = block.pick(problem.couplings)[None] != 0
+        components.add(edges, block.first, coupled)
+        components.add(
+            undecided, block.first, coupled & quiet[:, block.first] & quiet[:, block.second]
+        )
+    return (undecided > 0) & (edges > (method == "bp") * np.bincount(components.labels))
 
 
 def _ordered_spins(problem: Problem, positive: np.ndarray) -> tuple[Components, np.ndarray]:
@@ -193,4 +202,6 @@ def _low_energy_spins(problem: Problem, sign: float) -> tuple[np.ndarray, np.nda
         along_forest(lambda J: -np.abs(J)).finish()[1],
         along_forest(*strongest_first).finish()[1],
     )
-    return labels, max(candidates, key=log_weight)
+    # Gaps at fixed, irregular places, or a regular pattern could miss the unstable mode.
+    kept = np.random.default_rng(0).integers(8, size=topology.size, dtype=np.int8) > 0
+    return labels, max(candidates, key=log_weight) * kept
