@@ -10,7 +10,10 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 # The Cython module that each family of vector kernels is linked into.
-VECTOR_SOURCES = {"fastbp.kernels.ising": "csrc/ising/kernels.cpp"}
+VECTOR_SOURCES = {
+    "fastbp.kernels.ising": "csrc/ising/kernels.cpp",
+    "fastbp.kernels.ldpc": "csrc/ldpc/kernels.cpp",
+}
 
 INSTRUCTION_SETS: dict[str, list[str]] = {"baseline": []}
 MACROS: list[tuple[str, str | None]] = []

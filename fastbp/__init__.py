@@ -1,6 +1,6 @@
 """Belief propagation and mean field at the hardware's speed."""
 
-from fastbp import reference
+from fastbp import codes, reference
 from fastbp.errors import ConvergenceWarning, FormatError, ImpossibleEvidenceError
 from fastbp.inference.beliefs import Beliefs
 from fastbp.inference.bp import bp
@@ -16,6 +16,7 @@ __all__ = [
     "ImpossibleEvidenceError",
     "Ising",
     "bp",
+    "codes",
     "free_energy",
     "mean_field",
     "reference",

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
 import operator
 import os
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 MAX_SITES = 2**31 - 1
 MAX_EDGES = 2**30 - 1
+MAX_CODE_SIDE = 2**26  # the rows or columns of a parity-check matrix
 # Leaves room for any sum over a model in float64.
 MAX_MAGNITUDE = 1e100
+
+Options = TypeVar("Options")
 
 _MEMORY = (
     os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 2**63
@@ -73,6 +78,26 @@ def integer(value: Any, name: str, least: int) -> int:
     if number < least:
         raise ValueError(f"{name} must be at least {least}, not {number}")
     return number
+
+
+def one_of(value: Any, name: str, choices: tuple[Any, ...]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+def dtype(value: Any, choices: tuple[np.dtype, ...]) -> np.dtype:
+    with contextlib.suppress(TypeError):
+        if (given := np.dtype(value)) in choices:
+            return given
+    raise ValueError(f"dtype must be None or one of {', '.join(map(str, choices))}, not {value!r}")
+
+
+def options(kind: type[Options], function: str, given: dict[str, Any]) -> Options:
+    """A dataclass of options from a function's keywords."""
+    known = [field.name for field in dataclasses.fields(kind)]  # type: ignore[arg-type]
+    if unknown := given.keys() - known:
+        raise TypeError(f"{function}() has no option {min(unknown)!r}; it has {', '.join(known)}")
+    return kind(**given)
 
 
 def generator(rng: Any) -> np.random.Generator:

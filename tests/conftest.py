@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -28,7 +30,15 @@ def run(capsys, monkeypatch, tmp_path):
     def run(arguments, fails=False):
         status, printed = main(arguments.split()), capsys.readouterr()
         assert (status != 0) == fails, printed.err
-        assert len(printed.err.splitlines()) == fails, printed.err
+        assert len(printed.err.strip().splitlines()) == fails, printed.err
         return printed
 
     return run
+
+
+@pytest.fixture
+def public_codes():
+    folder = Path(__file__).parents[2] / "shared" / "data" / "codes"
+    if not folder.is_dir():
+        pytest.skip("the public matrices and curves of ../shared/data/codes are not here")
+    return folder

@@ -1,5 +1,5 @@
-// Vector<Real>: the widest vector of this build, and the primitives that need
-// an instruction of their own. Intrinsics appear in no other file. They are
+// Vector<Number, Bytes>, by default the widest of this build, and the primitives that
+// need an instruction of their own. Intrinsics appear in no other file. They are
 // specialisations, since a template defined earlier would not see an overload.
 #pragma once
 
@@ -16,8 +16,6 @@
 
 namespace fastbp::FASTBP_ISA {
 
-#if defined(__GNUC__)
-
 #if defined(__AVX512F__)
 constexpr int vector_bytes = 64;
 #elif defined(__AVX2__)
@@ -26,71 +24,117 @@ constexpr int vector_bytes = 32;
 constexpr int vector_bytes = 16;  // SSE2 or NEON
 #endif
 
-template <class Real> struct VectorOf {
-    typedef Real Type __attribute__((vector_size(vector_bytes)));
+template <class Number, int Bytes> struct VectorOf {
+    typedef Number Type __attribute__((vector_size(Bytes)));
 };
-template <class Real> using Vector = typename VectorOf<Real>::Type;
-using Floats = Vector<float>;
-using Doubles = Vector<double>;
+template <class Number, int Bytes = vector_bytes> using Vector = typename VectorOf<Number, Bytes>::Type;
 
-template <> struct Traits<Floats> {
-    using Real = float;
-    using Bits = Vector<uint32_t>;
-};
+// Interleaves the low or high halves of each 16 bytes of a and b.
+template <bool High, class V> FASTBP_INLINE V zip(V a, V b) {
+    constexpr int group = 16 / sizeof(RealOf<V>);
+    V result;
+    for (int k = 0; k < lanes<V>; ++k)
+        result[k] = (k % 2 ? b : a)[k / group * group + High * group / 2 + k % group / 2];
+    return result;
+}
 
-template <> struct Traits<Doubles> {
-    using Real = double;
-    using Bits = Vector<uint64_t>;
-};
+#define FASTBP_TRAITS(Number, Unsigned, bytes)                       \
+    template <> struct Traits<Vector<Number, bytes>> {               \
+        using Real = Number;                                         \
+        using Bits = Vector<Unsigned, bytes>;                        \
+    };
+#define FASTBP_ALL_TRAITS(bytes)            \
+    FASTBP_TRAITS(float, uint32_t, bytes)   \
+    FASTBP_TRAITS(double, uint64_t, bytes)  \
+    FASTBP_TRAITS(int8_t, uint8_t, bytes)
 
+// `name` on vectors of Number is `instruction`, which takes them as Raw.
+#define FASTBP_BINARY(name, Number, bytes, Raw, instruction)                                \
+    template <> FASTBP_INLINE Vector<Number, bytes> name(Vector<Number, bytes> a,           \
+                                                         Vector<Number, bytes> b) {         \
+        return Vector<Number, bytes>(instruction(Raw(a), Raw(b)));                          \
+    }
+
+#if defined(__FMA__)
+#define FASTBP_FUSED(name, Number, bytes, instruction)                                      \
+    template <> FASTBP_INLINE Vector<Number, bytes> name(                                   \
+        Vector<Number, bytes> c, Vector<Number, bytes> a, Vector<Number, bytes> b) {        \
+        return instruction(a, b, c);                                                        \
+    }
 #else
-template <class Real> using Vector = Real;
+#define FASTBP_FUSED(name, Number, bytes, instruction)
+#endif
+
+#define FASTBP_X86_REAL(Number, bytes, Raw, prefix, suffix)                         \
+    FASTBP_BINARY(min, Number, bytes, Raw, prefix##_min_##suffix)                   \
+    FASTBP_BINARY(max, Number, bytes, Raw, prefix##_max_##suffix)                   \
+    FASTBP_BINARY(zip<false>, Number, bytes, Raw, prefix##_unpacklo_##suffix)       \
+    FASTBP_BINARY(zip<true>, Number, bytes, Raw, prefix##_unpackhi_##suffix)        \
+    FASTBP_FUSED(add_product, Number, bytes, prefix##_fmadd_##suffix)               \
+    FASTBP_FUSED(subtract_product, Number, bytes, prefix##_fnmadd_##suffix)
+
+#define FASTBP_X86(bytes, bits, prefix)                                             \
+    FASTBP_X86_REAL(float, bytes, __m##bits, prefix, ps)                            \
+    FASTBP_X86_REAL(double, bytes, __m##bits##d, prefix, pd)                        \
+    FASTBP_BINARY(saturating_add, int8_t, bytes, __m##bits##i, prefix##_adds_epi8)  \
+    FASTBP_BINARY(saturating_subtract, int8_t, bytes, __m##bits##i, prefix##_subs_epi8) \
+    FASTBP_BINARY(zip<false>, int8_t, bytes, __m##bits##i, prefix##_unpacklo_epi8)  \
+    FASTBP_BINARY(zip<true>, int8_t, bytes, __m##bits##i, prefix##_unpackhi_epi8)   \
+    template <> FASTBP_INLINE Vector<float, bytes> sqrt(Vector<float, bytes> x) {   \
+        return prefix##_sqrt_ps(x);                                                 \
+    }
+
+template <class V> FASTBP_INLINE V sqrt(V x) {
+    for (int k = 0; k < lanes<V>; ++k) x[k] = __builtin_sqrtf(x[k]);
+    return x;
+}
+
+// For int8: the sum and difference, held to [-128, 127].
+template <class V> FASTBP_INLINE V saturating_add(V a, V b) {
+    V sum = V(BitsOf<V>(a) + BitsOf<V>(b));
+    return ((sum ^ a) & (sum ^ b)) < 0 ? (a >> 7) ^ 127 : sum;
+}
+template <class V> FASTBP_INLINE V saturating_subtract(V a, V b) {
+    V difference = V(BitsOf<V>(a) - BitsOf<V>(b));
+    return ((a ^ b) & (difference ^ a)) < 0 ? (a >> 7) ^ 127 : difference;
+}
+
+FASTBP_ALL_TRAITS(16)
+#if defined(__SSE2__)
+FASTBP_X86(16, 128, _mm)
 #endif
 
 #if defined(__AVX512F__)
-#define FASTBP_X86(name) _mm512_##name
-#elif defined(__AVX2__)
-#define FASTBP_X86(name) _mm256_##name
-#elif defined(__SSE2__)
-#define FASTBP_X86(name) _mm_##name
-#endif
+FASTBP_ALL_TRAITS(64)
+FASTBP_X86(64, 512, _mm512)
 
-#if defined(__GNUC__) && defined(__SSE2__)
-template <> FASTBP_INLINE Floats min(Floats a, Floats b) { return FASTBP_X86(min_ps)(a, b); }
-template <> FASTBP_INLINE Floats max(Floats a, Floats b) { return FASTBP_X86(max_ps)(a, b); }
-template <> FASTBP_INLINE Doubles min(Doubles a, Doubles b) { return FASTBP_X86(min_pd)(a, b); }
-template <> FASTBP_INLINE Doubles max(Doubles a, Doubles b) { return FASTBP_X86(max_pd)(a, b); }
-#endif
-
-#if defined(__GNUC__) && defined(__FMA__) && defined(__AVX2__)
-template <> FASTBP_INLINE Floats add_product(Floats c, Floats a, Floats b) {
-    return FASTBP_X86(fmadd_ps)(a, b, c);
-}
-template <> FASTBP_INLINE Doubles add_product(Doubles c, Doubles a, Doubles b) {
-    return FASTBP_X86(fmadd_pd)(a, b, c);
-}
-template <> FASTBP_INLINE Floats subtract_product(Floats c, Floats a, Floats b) {
-    return FASTBP_X86(fnmadd_ps)(a, b, c);
-}
-template <> FASTBP_INLINE Doubles subtract_product(Doubles c, Doubles a, Doubles b) {
-    return FASTBP_X86(fnmadd_pd)(a, b, c);
-}
-#endif
-
-#if defined(__GNUC__) && defined(__AVX512F__)
-template <> FASTBP_INLINE void store_first(float* to, Floats value, int count) {
+template <> FASTBP_INLINE void store_first(float* to, Vector<float> value, int count) {
     _mm512_mask_storeu_ps(to, __mmask16((1u << count) - 1), value);
 }
-template <> FASTBP_INLINE void store_first(double* to, Doubles value, int count) {
+template <> FASTBP_INLINE void store_first(double* to, Vector<double> value, int count) {
     _mm512_mask_storeu_pd(to, __mmask8((1u << count) - 1), value);
 }
+#elif defined(__AVX2__)
+FASTBP_ALL_TRAITS(32)
+FASTBP_X86(32, 256, _mm256)
 #endif
 
-FASTBP_INLINE void prefetch([[maybe_unused]] const void* address) {
-#if defined(__GNUC__)
-    __builtin_prefetch(address);
-#endif
+// Transposes the square that each 16 bytes of these vectors make with the same 16 of the others.
+template <class V, int Side> FASTBP_INLINE void transpose_squares(V (&rows)[Side]) {
+#pragma GCC unroll 4
+    for (int round = 1; round < Side; round *= 2) {
+        V zipped[Side];
+#pragma GCC unroll 8
+        for (int k = 0; k < Side / 2; ++k) {
+            zipped[2 * k] = zip<false>(rows[k], rows[k + Side / 2]);
+            zipped[2 * k + 1] = zip<true>(rows[k], rows[k + Side / 2]);
+        }
+#pragma GCC unroll 16
+        for (int k = 0; k < Side; ++k) rows[k] = zipped[k];
+    }
 }
+
+FASTBP_INLINE void prefetch(const void* address) { __builtin_prefetch(address); }
 
 // Flushes subnormal results to zero while it lives. Messages that decay to zero
 // pass through them, and x86 can take a hundred cycles for each.

@@ -8,13 +8,14 @@ from collections.abc import Sequence
 import click
 
 from fastbp import __version__
+from fastbp.cli.ber import ber
 from fastbp.cli.denoise import denoise
 from fastbp.cli.info import info
 from fastbp.cli.ising import ising
 
 
 @click.group(
-    commands=[ising, denoise, info], context_settings={"help_option_names": ["-h", "--help"]}
+    commands=[ising, denoise, ber, info], context_settings={"help_option_names": ["-h", "--help"]}
 )
 @click.version_option(__version__)
 def fastbp() -> None:

@@ -49,7 +49,8 @@ def read_couplings(path: PathLike, size: int | None = None) -> tuple[Ising, int]
     if size and first and not skip and ends.max() < size:
         rows.fail(
             0,
-            f"spins may count from 0 or 1; add a first row '{size} {len(ends)}' for 1, or a row '0 1 0' for 0",
+            f"spins may count from 0 or 1; "
+            f"add a first row '{size} {len(ends)}' for 1, or a row '0 1 0' for 0",
         )
     with parsing(path):
         spins = int(size or ends.max() + 1 - first)

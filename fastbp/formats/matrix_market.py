@@ -6,14 +6,15 @@ import io
 import re
 from typing import Any
 
-import scipy.io
-import scipy.sparse
+from scipy import sparse
 
 from fastbp.errors import FormatError
 from fastbp.formats.files import PathLike, parsing, read_lines
 
 
 def read_matrix_market(path: PathLike) -> Any:
+    import scipy.io  # slow to import, and seldom needed
+
     lines = [line.strip() for line in read_lines(path)]
     text = "\n".join(filter(None, lines)) + "\n"
     with parsing(path):
@@ -28,7 +29,7 @@ def read_matrix_market(path: PathLike) -> Any:
             if not line.startswith("%") and odd.search(line):
                 raise FormatError(f"{path}, line {number}: {line[:60]!r} is not {field} numbers")
         matrix = scipy.io.mmread(io.StringIO(text))
-        if scipy.sparse.issparse(matrix):
+        if sparse.issparse(matrix):
             listed = matrix.nnz
             matrix.sum_duplicates()
             if matrix.nnz < listed:
@@ -36,3 +37,11 @@ def read_matrix_market(path: PathLike) -> Any:
                     f"{path}: an entry stands twice; a symmetric file lists one triangle"
                 )
         return matrix
+
+
+def write_matrix_market(matrix: Any) -> bytes:
+    import scipy.io
+
+    buffer = io.BytesIO()
+    scipy.io.mmwrite(buffer, matrix.astype(int), symmetry="general")
+    return buffer.getvalue()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from dataclasses import dataclass
 from typing import NoReturn
@@ -12,6 +13,7 @@ from fastbp.errors import FormatError
 from fastbp.formats.files import PathLike, parsing, read_lines, suffix
 
 _NUMBER_FIRST = re.compile(r"[\s,;|]*[-+]?(\.?\d|(inf|infinity|nan)\b)", re.IGNORECASE)
+_INTEGERS = re.compile(r"\s*([-+]?[0-9]{1,18}\s+)+")
 _SEPARATOR = re.compile(r"[\s,;|]+")
 # How R, pandas and spreadsheets write a missing value, which must not pass for a title or comment.
 _MISSING = re.compile(r'^(NA|N/A|null|"")(?=[,;\t]|$)|#(N/A|DIV/0!|VALUE!|REF!|NUM!)', re.MULTILINE)
@@ -103,3 +105,28 @@ def read_array(path: PathLike) -> np.ndarray:
     if rows.maybe_one_column:
         rows.fail(0, "a row like 0,5 may be one number or two; write 0.5, or 0 5")
     return rows.array()
+
+
+@dataclass(frozen=True)
+class Integers:
+    """All the whole numbers of a file in one array, and how many each row has."""
+
+    rows: Rows
+    numbers: np.ndarray
+    widths: np.ndarray
+
+    def fail(self, index: int, reason: str) -> NoReturn:
+        """Blame the line of the number at this index."""
+        row = np.searchsorted(np.cumsum(self.widths), index % len(self.numbers), "right")
+        self.rows.fail(int(row), reason)
+
+
+def read_integers(path: PathLike) -> Integers:
+    rows = read_rows(path)
+    cells = [line.split() for line in rows.lines]
+    try:
+        numbers = np.array(list(itertools.chain.from_iterable(cells)), np.int64)
+    except (ValueError, OverflowError):
+        bad = next(k for k, line in enumerate(rows.lines) if not _INTEGERS.fullmatch(line + " "))
+        rows.fail(bad, f"expected whole numbers, found {rows.lines[bad][:60]!r}")
+    return Integers(rows, numbers, np.array(list(map(len, cells))))

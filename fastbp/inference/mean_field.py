@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastbp import checks
 from fastbp.inference.beliefs import Beliefs
 from fastbp.inference.ising.problem import Problem
 from fastbp.inference.ising.solution import IsingSolution
 from fastbp.inference.ising.solve import solve
 from fastbp.inference.ising.start import fields_from_marginals
 from fastbp.inference.ising.state import State
-from fastbp.inference.options import named_options
+from fastbp.inference.options import Options
 from fastbp.models.ising import Ising
 
 
@@ -34,7 +35,7 @@ def mean_field(model: Ising, *, evidence: Any = None, **options: Any) -> Beliefs
     >>> print(f"{beliefs.mean.mean():.4f}", beliefs.bound)
     0.6586 lower
     """
-    return solve("mean_field", model, evidence, named_options("mean_field", options))
+    return solve("mean_field", model, evidence, checks.options(Options, "mean_field", options))
 
 
 def free_energy(model: Ising, marginals: ArrayLike | Beliefs, *, evidence: Any = None) -> Any:

@@ -35,25 +35,15 @@ class Options:
         self.tol = _below_one(self.tol, "tol")
         if self.damping is not None:
             self.damping = _below_one(self.damping, "damping")
-        if self.schedule is not None and self.schedule not in SCHEDULES:
-            raise ValueError(f"schedule must be None or one of {SCHEDULES}, not {self.schedule!r}")
+        checks.one_of(self.schedule, "schedule", (None, *SCHEDULES))
         if self.dtype is not None:
-            if self.dtype not in (np.float32, np.float64, float, "float32", "float64"):
-                raise ValueError(f"dtype must be None, float32 or float64, not {self.dtype!r}")
-            self.dtype = np.dtype(self.dtype)
+            self.dtype = checks.dtype(self.dtype, (np.dtype(np.float32), np.dtype(np.float64)))
         if self.threads is not None:
             self.threads = checks.integer(self.threads, "threads", 1)
         if self.device != "cpu":
             raise ValueError(f"device must be 'cpu', the only one so far, not {self.device!r}")
         if self.callback is not None and not callable(self.callback):
             raise TypeError(f"callback must be a function of Beliefs, not {self.callback!r}")
-
-
-def named_options(function: str, options: dict[str, Any]) -> Options:
-    if unknown := options.keys() - Options.__slots__:
-        known = ", ".join(Options.__slots__)
-        raise TypeError(f"{function}() has no option {min(unknown)!r}; it has {known}")
-    return Options(**options)
 
 
 def _below_one(value: Any, name: str) -> float:

@@ -1,6 +1,5 @@
 """Sweeps of Ising models: a loop per layout, over the vector kernels of csrc/ising."""
 
-from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
 from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
@@ -8,6 +7,7 @@ from libcpp.algorithm cimport make_heap, pop_heap, push_heap
 from libcpp.utility cimport pair
 from libcpp.vector cimport vector
 
+from fastbp.kernels.arrays cimport address
 from fastbp.kernels.isa cimport chosen_index
 from fastbp.kernels.ising_api cimport *
 
@@ -20,15 +20,6 @@ TANH_BP, LOG_BP, MEAN_FIELD = <int>C_TANH_BP, <int>C_LOG_BP, <int>C_MEAN_FIELD
 
 cdef inline const IsingKernels* kernels() noexcept nogil:
     return ising_kernels_for(chosen_index())
-
-
-cdef char* address(array) except? NULL:
-    """Where a C-contiguous array's data lies. The caller keeps the array alive."""
-    cdef Py_buffer view
-    PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS)
-    cdef char* data = <char*>view.buf
-    PyBuffer_Release(&view)
-    return data
 
 
 def aligned_zeros(Py_ssize_t groups, Py_ssize_t size, Py_ssize_t lanes, dtype):

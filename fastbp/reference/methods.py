@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fastbp import checks
 from fastbp.inference.beliefs import Beliefs
 from fastbp.inference.driver import Run, drive, warn_unless_converged
 from fastbp.inference.ising import symmetry
@@ -15,7 +16,7 @@ from fastbp.inference.ising.arithmetic import strongest_linear_coupling
 from fastbp.inference.ising.problem import Problem
 from fastbp.inference.ising.solve import choose_schedule
 from fastbp.inference.ising.start import keeps_its_phase, starting_state
-from fastbp.inference.options import Options, named_options
+from fastbp.inference.options import Options
 from fastbp.inference.sweeper import HOLD, Sweeper
 from fastbp.models.ising import Ising
 from fastbp.reference.rules import BeliefPropagation, MeanField, Rule
@@ -32,7 +33,7 @@ def bp(model: Ising, *, evidence: Any = None, **options: Any) -> Beliefs:
     >>> print(bp(Ising.grid((2,), J=1.0), evidence={0: 1}).mean.round(4))
     [1.     0.7616]
     """
-    return _solve("bp", model, evidence, named_options("bp", options))
+    return _solve("bp", model, evidence, checks.options(Options, "bp", options))
 
 
 def mean_field(model: Ising, *, evidence: Any = None, **options: Any) -> Beliefs:
@@ -43,7 +44,7 @@ def mean_field(model: Ising, *, evidence: Any = None, **options: Any) -> Beliefs
     >>> print(mean_field(Ising.grid((2,), J=1.0), evidence={0: 1}).mean.round(4))
     [1.     0.7616]
     """
-    return _solve("mean_field", model, evidence, named_options("mean_field", options))
+    return _solve("mean_field", model, evidence, checks.options(Options, "mean_field", options))
 
 
 class PlainSweeper(Sweeper):

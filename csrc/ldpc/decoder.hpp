@@ -1,0 +1,222 @@
+// The decoding loop: a frame in each lane, and the next frame in a lane as soon as it is done.
+//
+// Frames enter and leave through a staging area, in which 16 bytes of one frame lie together.
+// Squares of it transpose to and from the posteriors in registers, for any number of lanes at once.
+#pragma once
+
+#include "ldpc/api.hpp"
+#include "ldpc/frames.hpp"
+
+namespace fastbp::FASTBP_ISA {
+
+template <template <class> class Rule, class V> class Decoder {
+    using Number = RealOf<V>;
+    using Frames = FrameConverter<Rule, Number>;
+    static constexpr int width = lanes<V>, side = 16 / sizeof(Number);
+    static constexpr int unrolled_degree = 10;
+
+public:
+    static int64_t workspace_bytes(const Code& code, const Decoding& job) {
+        const int64_t vectors = (job.flooding ? 3 : 2) * padded(code) + code.indptr[code.checks] +
+                                Rule<V>::held_values * int64_t(code.max_degree);
+        return vectors * sizeof(V) + 2 * (padded(code) + 64) * sizeof(double) + 64;
+    }
+
+    static int64_t decode(const Code& code, const Decoding& job, void* workspace) {
+        char* aligned = static_cast<char*>(workspace) + -uintptr_t(workspace) % 64;
+        return Decoder(code, job, aligned).run();
+    }
+
+private:
+    const Code& code;
+    const Decoding& job;
+    const int64_t columns;  // padded
+    Frames frames;
+    V *posteriors, *staging, *snapshot, *held, *messages;
+    Correction<V> correction{};
+
+    int64_t frame_in[width];  // -1 for none
+    int iterations[width];
+    typename Frames::Note notes[width];
+
+    static int64_t padded(const Code& code) { return (code.columns + 63) / 64 * 64; }
+
+    Decoder(const Code& code, const Decoding& job, char* space)
+        : code(code), job(job), columns(padded(code)),
+          frames(code, job, reinterpret_cast<Number*>(space), space + (columns + 64) * sizeof(double)) {
+        posteriors = reinterpret_cast<V*>(space + 2 * (columns + 64) * sizeof(double));
+        staging = posteriors + columns;
+        snapshot = job.flooding ? staging + columns : posteriors;
+        held = staging + (job.flooding ? 2 : 1) * columns;
+        messages = held + Rule<V>::held_values * int64_t(code.max_degree);
+        correction.scale = Number(sizeof(Number) == 1 ? max(job.scale * 128 + 0.5, 1.0) - 1 : job.scale);
+        memset(frames.row, 0, columns * sizeof(Number));
+        for (int64_t k = 0; k < columns; ++k) posteriors[k] = splat<V>(Rule<V>::neutral);
+        for (int lane = 0; lane < width; ++lane) frame_in[lane] = -1;
+    }
+
+    int64_t run() {
+        int64_t next = 0;
+        int busy = 0;
+        // Non-zero in the lanes whose messages start afresh: at first all, as memory may hold anything.
+        V fresh = splat<V>(1);
+        bool any_fresh = true;
+        while (busy || next < job.frames) {
+            if (busy < width && next < job.frames) {
+                V entering{};
+                for (int lane = 0; lane < width && next < job.frames; ++lane) {
+                    if (frame_in[lane] >= 0) continue;
+                    notes[lane] = frames.read(next);
+                    if (notes[lane].has_nan) return next;
+                    copy_row<true>(lane);
+                    correction.offset[lane] = notes[lane].offset;
+                    frame_in[lane] = next++;
+                    iterations[lane] = 0;
+                    entering[lane] = fresh[lane] = 1;
+                    ++busy;
+                }
+                transpose<true>(entering);
+                any_fresh = true;
+            }
+            if (job.flooding) memcpy(snapshot, posteriors, columns * sizeof(V));
+            if (job.flooding) iterate<true, true>(fresh);
+            else if (any_fresh) iterate<false, true>(fresh);
+            else iterate<false, false>(fresh);
+            fresh = V{};
+            any_fresh = false;
+            busy -= retire();
+        }
+        return -1;
+    }
+
+    // Degree is the check's, or 0 to read it at run time.
+    template <bool Flooding, bool AnyFresh, int Degree> struct Ports {
+        static constexpr bool flooding = Flooding;
+        int edges;
+        const int32_t* bits;
+        V *posteriors, *snapshot, *messages, *room;
+        V fresh;
+
+        int degree() const { return Degree ? Degree : edges; }
+        V posterior(int k) const { return posteriors[uint32_t(bits[k])]; }
+        V seen(int k) const { return Flooding ? snapshot[uint32_t(bits[k])] : posterior(k); }
+        V message(int k) const {
+            return AnyFresh ? (fresh != 0 ? splat<V>(Rule<V>::neutral) : messages[k]) : messages[k];
+        }
+        V& held(int j, int k) const { return room[k * Rule<V>::held_values + j]; }
+        void put(int k, V posterior, V message) const {
+            posteriors[uint32_t(bits[k])] = posterior;
+            messages[k] = message;
+        }
+    };
+
+    // Updates checks from `check` on while they have this degree. Gives the first that has not.
+    template <bool Flooding, bool AnyFresh, int Degree>
+    __attribute__((noinline)) int64_t update_checks(int64_t check, V fresh) const {
+        // Local copies, since a store of int8 could otherwise change any of them.
+        const int32_t *indptr = code.indptr, *indices = code.indices;
+        const int64_t checks = code.checks;
+        V *const posteriors = this->posteriors, *const snapshot = this->snapshot;
+        V *const messages = this->messages, *const held = this->held;
+        const Correction<V> by = correction;
+        for (; check < checks; ++check) {
+            const int first = indptr[check], degree = indptr[check + 1] - first;
+            if (Degree ? degree != Degree : is_unrolled<Flooding>(degree)) break;
+            V registers[Degree ? Degree * Rule<V>::held_values : 1];
+            Rule<V>::update(Ports<Flooding, AnyFresh, Degree>{degree, indices + first, posteriors, snapshot,
+                                                              messages + first, Degree ? registers : held, fresh},
+                            by);
+        }
+        return check;
+    }
+
+    template <bool Flooding> static bool is_unrolled(int degree) {
+        return !Flooding && degree >= 3 && degree <= unrolled_degree;
+    }
+
+    template <bool Flooding, bool AnyFresh, int Degree = unrolled_degree>
+    FASTBP_INLINE int64_t update_like(int64_t check, int degree, V fresh) const {
+        if constexpr (Flooding || Degree < 3) return update_checks<Flooding, AnyFresh, 0>(check, fresh);
+        else if (degree == Degree) return update_checks<Flooding, AnyFresh, Degree>(check, fresh);
+        else return update_like<Flooding, AnyFresh, Degree - 1>(check, degree, fresh);
+    }
+
+    template <bool Flooding, bool AnyFresh> void iterate(V fresh) const {
+        for (int64_t check = 0; check < code.checks;)
+            check = update_like<Flooding, AnyFresh>(check, code.indptr[check + 1] - code.indptr[check], fresh);
+    }
+
+    // Writes out the frames that are done, and gives their number.
+    int retire() {
+        V failing = splat<V>(-1);
+        for (int lane = 0; lane < width; ++lane)
+            if (frame_in[lane] >= 0 && (++iterations[lane] == job.max_iter || job.early_stop)) failing[lane] = 0;
+        const BitsOf<V> failed = find_failures(bit_cast<BitsOf<V>>(failing));
+
+        int count = 0;
+        for (int lane = 0; lane < width; ++lane) {
+            const int64_t frame = frame_in[lane];
+            if (frame < 0 || (failed[lane] && iterations[lane] < job.max_iter)) continue;
+            if (!count++) transpose<false>(V{});
+            copy_row<false>(lane);
+            job.converged[frame] = frames.write(frame, notes[lane]) && !failed[lane];
+            job.iterations[frame] = iterations[lane];
+            frame_in[lane] = -1;
+        }
+        return count;
+    }
+
+    // Sets the sign bit, and no other, of each lane with a broken check or an undecided bit.
+    BitsOf<V> find_failures(BitsOf<V> failed) const {
+        const BitsOf<V> sign = top_bit();
+        for (int64_t start = 0; start < code.checks; start += 32) {
+            if (all_set(failed & sign)) return sign;
+            for (int64_t check = start; check < min(start + 32, code.checks); ++check) {
+                BitsOf<V> parity{};
+                for (int edge = code.indptr[check]; edge < code.indptr[check + 1]; ++edge)
+                    parity ^= bit_cast<BitsOf<V>>(Rule<V>::leaning(posteriors[code.indices[edge]]));
+                failed |= parity;
+            }
+        }
+        if (all_set(failed & sign)) return sign;
+        for (int64_t k = 0; k < code.columns; ++k) failed |= BitsOf<V>(Rule<V>::leaning(posteriors[k]) == 0);
+        return failed & sign;
+    }
+
+    static BitsOf<V> top_bit() { return ~(~BitsOf<V>{} >> 1); }
+
+    static bool all_set(BitsOf<V> signs) {
+        const auto missing = bit_cast<Vector<uint64_t, sizeof(V)>>(signs ^ top_bit());
+        uint64_t any = 0;
+        for (unsigned k = 0; k < sizeof(V) / 8; ++k) any |= missing[k];
+        return !any;
+    }
+
+    // Between the frame's row and its lane's place in the staging area.
+    template <bool In> void copy_row(int lane) {
+        const int64_t squares = columns / side;
+        char* staged = reinterpret_cast<char*>(staging + lane % side * squares) + lane / side * 16;
+        char* row = reinterpret_cast<char*>(frames.row);
+        for (int64_t k = 0; k < squares; ++k, staged += sizeof(V), row += 16)
+            memcpy(In ? staged : row, In ? row : staged, 16);
+    }
+
+    // Between the staging area and the posteriors: in for the entering lanes, or out for all.
+    template <bool In> void transpose(V entering) const {
+        const int64_t squares = columns / side;
+        V *const posteriors = this->posteriors, *const staging = this->staging;
+        for (int64_t square = 0; square < squares; ++square) {
+            V rows[side], *own = posteriors + square * side;
+#pragma GCC unroll 16
+            for (int k = 0; k < side; ++k) rows[k] = In ? staging[k * squares + square] : own[k];
+            transpose_squares(rows);
+#pragma GCC unroll 16
+            for (int k = 0; k < side; ++k) {
+                if (In) own[k] = entering != 0 ? rows[k] : own[k];
+                else staging[k * squares + square] = rows[k];
+            }
+        }
+    }
+};
+
+}  // namespace fastbp::FASTBP_ISA

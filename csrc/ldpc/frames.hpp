@@ -1,0 +1,167 @@
+// One frame's way from the caller's LLRs to a rule's numbers, and back.
+#pragma once
+
+#include "ldpc/api.hpp"
+#include "ldpc/rules.hpp"
+
+namespace fastbp::FASTBP_ISA {
+
+template <class Number> struct RealFor { using Type = Number; };
+template <> struct RealFor<int8_t> { using Type = float; };
+
+// `row` holds a frame in Rule's numbers, padded to whole vectors; `reals` is room for one more.
+template <template <class> class Rule, class Number> class FrameConverter {
+    using Real = typename RealFor<Number>::Type;
+    using Reals = Vector<Real>;
+    static constexpr bool is_int8 = sizeof(Number) == 1;
+    static constexpr bool is_ratio = Rule<Vector<Number>>::neutral == 1;
+    // A finite LLR can be outvoted by two checks, and an infinite one starts at the very top.
+    static constexpr Real strongest = Rule<Vector<Number>>::strongest_llr;
+    static constexpr Real finite_limit = 1.5 * strongest, infinite_limit = 2 * strongest;
+    static constexpr Real infinity = __builtin_inf();
+
+    const Code& code;
+    const Decoding& job;
+    Real* reals;
+
+public:
+    // What `read` found out about a frame.
+    struct Note {
+        float step;  // the LLR of one int8 level
+        Number offset;
+        bool has_nan, has_infinity;
+    };
+
+    Number* row;
+
+    FrameConverter(const Code& code, const Decoding& job, Number* row, void* reals)
+        : code(code), job(job), reals(static_cast<Real*>(reals)), row(row) {}
+
+    Note read(int64_t frame) {
+        Note note{1, Number(is_int8 ? min(job.offset + 0.5, 127.0) : job.offset), false, false};
+        if constexpr (is_int8)
+            if (job.input == INT8 && code.span_count == 1 && code.sent == code.columns) {
+                memcpy(row, static_cast<const int8_t*>(job.llr) + frame * code.sent, code.sent);
+                return note;
+            }
+        collect(frame);
+        BitsOf<Real> largest = 0;
+        for (int64_t k = 0; k < code.columns; ++k) largest = max(largest, bit_cast<BitsOf<Real>>(abs(reals[k])));
+        note.has_nan = largest > bit_cast<BitsOf<Real>>(infinity);
+        note.has_infinity = largest == bit_cast<BitsOf<Real>>(infinity);
+        if (note.has_nan) return note;
+
+        if constexpr (is_int8) {
+            if (job.input != INT8) choose_step(note);
+            quantise(1 / note.step, job.input == INT8 ? 127 : finite_limit);
+        } else {
+            for (int64_t k = 0; k < code.columns; k += lanes<Reals>) {
+                Reals llr = load<Reals>(reals + k), size = limited(abs(llr), finite_limit);
+                if constexpr (is_ratio) {
+                    Reals odds = exp(-size);
+                    store(row + k, llr > 0 ? 1 / odds : odds);
+                } else {
+                    store(row + k, times_sign(size, llr));
+                }
+            }
+        }
+        return note;
+    }
+
+    // Gives false if decoding went against an infinite LLR, which is then put back.
+    bool write(int64_t frame, const Note& note) {
+        const int64_t columns = code.columns;
+        const Number* __restrict values = row;
+        uint8_t* __restrict bits = job.bits + frame * columns;
+        for (int64_t k = 0; k < columns; ++k) bits[k] = values[k] < Number(is_ratio);
+
+        Real* posterior = job.posterior ? static_cast<Real*>(job.posterior) + frame * columns : nullptr;
+        if (posterior && is_int8 && job.input == INT8) {
+            memcpy(static_cast<int8_t*>(job.posterior) + frame * columns, row, columns);
+        } else if (posterior) {
+            if constexpr (is_ratio)
+                for (int64_t k = 0; k < columns; k += lanes<Reals>) store(row + k, log(load<Reals>(row + k)));
+            const Real step = note.step;
+            for (int64_t k = 0; k < columns; ++k) posterior[k] = row[k] * step;
+        }
+
+        bool consistent = true;
+        if (note.has_infinity) {
+            collect(frame);
+            for (int64_t k = 0; k < columns; ++k) {
+                const bool certain = abs(reals[k]) == infinity, one = reals[k] < 0;
+                consistent &= !certain | (bits[k] == one);
+                bits[k] = certain ? one : bits[k];
+            }
+            for (int64_t k = 0; posterior && k < columns; ++k)
+                posterior[k] = abs(reals[k]) == infinity ? reals[k] : posterior[k];
+        }
+        return consistent;
+    }
+
+private:
+    template <class V> static FASTBP_INLINE V limited(V size, Real limit) {
+        return size == infinity ? splat<V>(infinite_limit) : min(size, splat<V>(limit));
+    }
+
+    // Each column's LLR: 0 if it is punctured, and a sum if it is repeated.
+    void collect(int64_t frame) {
+        if (job.input == FLOAT32) collect_from(static_cast<const float*>(job.llr) + frame * code.sent);
+        else if (job.input == FLOAT64) collect_from(static_cast<const double*>(job.llr) + frame * code.sent);
+        else collect_from(static_cast<const int8_t*>(job.llr) + frame * code.sent);
+    }
+
+    template <class Input> void collect_from(const Input* llr) {
+        memset(reals, 0, (code.columns + lanes<Reals>) * sizeof(Real));
+        for (const Span* span = code.spans; span < code.spans + code.span_count; ++span) {
+            Real* __restrict to = reals + span->column;
+            const Input* __restrict from = llr + span->source;
+            for (int k = 0, length = span->length; k < length; ++k) to[k] += Real(from[k]);
+        }
+    }
+
+    // The step follows the frame's geometric mean, so any scaling of the input serves. A second
+    // pass leaves out the huge values that mark known bits.
+    void choose_step(Note& note) const {
+        const uint32_t typical = mean_exponent(min(mean_exponent(0x7f7fffffu) + (3u << 23), 0x7f7fffffu));
+        if (typical) note.step = max(bit_cast<float>(typical), 1e-30f) / typical_level();
+        // A whole number of levels then makes the offset exactly.
+        const float levels = float(int(min(job.offset / note.step + 0.5, 127.0)));
+        if (levels >= 1 && levels < 127) note.step = float(job.offset) / levels;
+        note.offset = Number(levels);
+    }
+
+    // Where quantising puts a frame's typical LLR. At a low rate the channel says little, and
+    // messages must have room to grow to many times as much.
+    float typical_level() const {
+        return 3 + 11 * max(0.f, min(1.f, float(code.columns - code.checks) / code.sent));
+    }
+
+    // The mean bit pattern of the non-zero sizes up to `limit`: nearly their geometric mean.
+    uint32_t mean_exponent(uint32_t limit) const {
+        uint64_t sum = 0, count = 0;
+        for (int64_t start = 0; start < code.columns; start += 1 << 16) {
+            uint32_t part = 0, counted = 0;
+            for (int64_t k = start, end = min(start + (1 << 16), code.columns); k < end; ++k) {
+                const uint32_t size = bit_cast<uint32_t>(abs(reals[k])), counts = size - 1 < limit;
+                part += (size >> 16) & -counts;
+                counted += counts;
+            }
+            sum += part;
+            count += counted;
+        }
+        return count ? uint32_t(sum / count) << 16 : 0;
+    }
+
+    void quantise(float per_step, float limit) {
+        for (int64_t k = 0; k < code.columns; k += lanes<Reals>) {
+            Reals llr = load<Reals>(reals + k);
+            store(reals + k, times_sign(limited(abs(llr) * per_step, limit) + 0.5f, llr));
+        }
+        const float* __restrict from = reals;
+        int8_t* __restrict to = row;
+        for (int64_t k = 0, columns = code.columns; k < columns; ++k) to[k] = int8_t(int32_t(from[k]));
+    }
+};
+
+}  // namespace fastbp::FASTBP_ISA

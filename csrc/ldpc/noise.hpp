@@ -1,0 +1,69 @@
+// Gaussian noise by the Box-Muller transform, from xoshiro128++ generators side by side.
+#pragma once
+
+#include "ldpc/api.hpp"
+#include "simd/math.hpp"
+#include "simd/vector.hpp"
+
+namespace fastbp::FASTBP_ISA {
+
+class GaussianStreams {
+    using V = Vector<float>;
+    using Words = BitsOf<V>;
+    Words a, b, c, d;
+
+    static FASTBP_INLINE Words rotated(Words x, int by) { return x << by | x >> (32 - by); }
+
+    FASTBP_INLINE Words next() {
+        const Words result = rotated(a + d, 7) + a, carried = b << 9;
+        c ^= a, d ^= b, b ^= c, a ^= d, c ^= carried;
+        d = rotated(d, 11);
+        return result;
+    }
+
+    // The top 31 bits, as a number in [0, 1].
+    static FASTBP_INLINE V fraction(Words x) {
+        return __builtin_convertvector(Vector<int32_t>(x >> 1), V) * 0x1p-31f;
+    }
+
+    // The sum of (-square)^k / (First + 2k)!: sin(x) / x from 1, and cos x from 0.
+    template <int First> static FASTBP_INLINE V series(V square) {
+        constexpr double coefficient = 1 / factorial(First);
+        if constexpr (First > 10) return splat<V>(coefficient);
+        else return subtract_product(splat<V>(coefficient), square, series<First + 2>(square));
+    }
+
+public:
+    void seed(const uint32_t* words) {
+        Words* state[] = {&a, &b, &c, &d};
+        for (int k = 0; k < 4; ++k) memcpy(state[k], words + k * NOISE_STREAMS, sizeof(Words));
+    }
+
+    // The radius takes 62 random bits, so the tails are right out to 9.3 deviations.
+    FASTBP_INLINE void draw(float* first, float* second) {
+        const V coarse = fraction(next()), fine = fraction(next()) + 0x1p-32f;
+        const V radius = sqrt(-2 * log(min(add_product(coarse, fine, splat<V>(0x1p-31)), splat<V>(1))));
+        // Half a turn from the top bits, and its side from the lowest.
+        const Words turn = next();
+        const V angle = (fraction(turn) - 0.5f) * 3.14159265f, square = angle * angle;
+        store(first, radius * angle * series<1>(square));
+        store(second, times_sign(radius * series<0>(square), bit_cast<V>(turn << 31)));
+    }
+};
+
+inline void gaussian_llrs(const uint32_t* seed, const uint8_t* __restrict bits, int64_t count, float mean,
+                          float deviation, float* __restrict llr) {
+    constexpr int width = lanes<Vector<float>>, groups = NOISE_STREAMS / width, block = 1024;
+    GaussianStreams streams[groups];
+    for (int group = 0; group < groups; ++group) streams[group].seed(seed + group * width);
+    alignas(64) float noise[block];
+    for (int64_t start = 0; start < count; start += block) {
+        for (int at = 0; at < block; at += 2 * NOISE_STREAMS)
+            for (int group = 0; group < groups; ++group)
+                streams[group].draw(noise + at + group * width, noise + at + NOISE_STREAMS + group * width);
+        for (int k = 0, size = int(min<int64_t>(block, count - start)); k < size; ++k)
+            llr[start + k] = mean * float(1 - 2 * bits[start + k]) + deviation * noise[k];
+    }
+}
+
+}  // namespace fastbp::FASTBP_ISA

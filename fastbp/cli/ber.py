@@ -1,0 +1,145 @@
+"""fastbp ber"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+from fastbp import codes
+from fastbp.cli.output import PLOT_SUFFIXES, echo_row, plotting, write_csv
+from fastbp.cli.parameters import INPUT_FILE, Levels, OutputFile
+from fastbp.codes.decoding import DTYPES, RULES, SCHEDULES
+
+# Each maker, and what follows its name.
+MAKERS = {"wifi": "N:RATE", "nr": "K:N", "dvbs2": "N:RATE", "regular": "N:DV:DC"}
+# Each channel's option, its column, and its axis.
+CHANNELS = {
+    "awgn": ("ebn0", "ebn0_db", "Eb/N0 (dB)"),
+    "bsc": ("flip", "flip", "flip probability"),
+    "bec": ("erasure", "erasure", "erasure probability"),
+}
+COLUMNS = (
+    "frames",
+    "frame_errors",
+    "ber",
+    "fer",
+    "fer_low",
+    "fer_high",
+    "ber_low",
+    "ber_high",
+    "iterations",
+)
+SHOWN = 7
+
+
+@click.command(context_settings={"show_default": True})
+@click.argument("code")
+@click.option("--ebn0", type=Levels(), help="Eb/N0 in dB, for BPSK over Gaussian noise.")
+@click.option("--flip", type=Levels(), help="Probabilities, for the binary symmetric channel.")
+@click.option("--erasure", type=Levels(), help="Probabilities, for the erasure channel.")
+@click.option(
+    "--rule",
+    type=click.Choice(RULES),
+    help="By default sum-product, or min-sum if int8, --scale or --offset asks for it.",
+)
+@click.option("--schedule", type=click.Choice(SCHEDULES), default="layered")
+@click.option("--max-iter", type=int, default=50, help="The most iterations.")
+@click.option("--scale", type=float, help="Min-sum's factor.")
+@click.option("--offset", type=float, help="Min-sum's offset.")
+@click.option("--dtype", type=click.Choice(DTYPES), default="float32")
+@click.option("--frame-errors", type=int, default=100, help="Errors that end a level.")
+@click.option("--max-frames", type=int, default=10**7, help="Frames that end a level.")
+@click.option("--seed", type=click.IntRange(min=0), help="For the noise, and for a random code.")
+@click.option("--threads", type=int, help="By default all cores.")
+@click.option(
+    "-o",
+    "--output",
+    type=OutputFile(".csv", *PLOT_SUFFIXES),
+    multiple=True,
+    help="A table (.csv) or a plot (.png, .pdf, .svg). May be repeated.",
+)
+def ber(
+    code: str, seed: int | None, rule: str | None, output: tuple[Path, ...], **options: Any
+) -> None:
+    """Simulate an LDPC code's bit and frame error rates. Ctrl-C keeps the finished levels.
+
+    CODE is an .alist, .qc, .mtx or .npz file, or one of wifi:N:RATE, nr:K:N, dvbs2:N:RATE and
+    regular:N:DV:DC.
+
+    \b
+      fastbp ber wifi:1944:1/2 --ebn0 1:2:0.25 -o curve.png
+      fastbp ber code.alist --ebn0 1,2,3 --rule min-sum --dtype int8 -o curve.csv
+    """
+    given = {channel: options.pop(option) for channel, (option, _, _) in CHANNELS.items()}
+    chosen = [channel for channel, levels in given.items() if levels]
+    if len(chosen) != 1:
+        raise click.UsageError("give one of --ebn0, --flip and --erasure")
+    channel, (_, level_name, axis) = chosen[0], CHANNELS[chosen[0]]
+    if options["dtype"] == "int8" or (options["scale"], options["offset"]) != (None, None):
+        rule = rule or "min-sum"
+    names = (level_name, *COLUMNS)
+    curves: list[codes.ErrorCurve] = []
+
+    def report(curve: codes.ErrorCurve) -> None:
+        if not curves:
+            echo_row(names[:SHOWN], names[:SHOWN])
+        curves.append(curve)
+        row = _rows(curve)[-1]
+        echo_row([*row[:3], *(f"{rate:.2e}" for rate in row[3:SHOWN])], names[:SHOWN])
+        for path in output:  # after every level, so that even a kill loses only one
+            if path.suffix.lower() == ".csv":
+                write_csv(path, [names, *_rows(curve)])
+
+    try:
+        codes.simulate(
+            _make_code(code, seed),
+            given[channel],
+            channel=channel,
+            rule=rule or RULES[0],
+            rng=seed,
+            callback=report,
+            **options,
+        )
+    finally:
+        for path in output:
+            if curves and path.suffix.lower() != ".csv":
+                _plot(curves[-1], Path(code).name if Path(code).exists() else code, axis, path)
+
+
+def _make_code(text: str, seed: int | None) -> codes.LdpcCode:
+    name, *parts = text.lower().split(":")
+    if name not in MAKERS or Path(text).is_file():
+        return codes.LdpcCode.load(INPUT_FILE.convert(text, None, None))
+    if len(parts) != len(MAKERS[name].split(":")):
+        raise click.UsageError(f"write this code as {name}:{MAKERS[name]}")
+    arguments = [int(part) if part.isdecimal() else part for part in parts]
+    return getattr(codes, name)(*arguments, **({"rng": seed} if name == "regular" else {}))
+
+
+def _rows(curve: codes.ErrorCurve) -> list[tuple[Any, ...]]:
+    counts = curve.levels, curve.frames, curve.frame_errors
+    rates = curve.ber, curve.fer, *curve.fer_interval.T, *curve.ber_interval.T, curve.iterations
+    return list(zip(*(column.tolist() for column in (*counts, *rates)), strict=True))
+
+
+def _plot(curve: codes.ErrorCurve, title: str, axis: str, path: Path) -> None:
+    seen = curve.frame_errors > 0
+    with plotting(path) as axes:
+        for label, rate, interval in (
+            ("FER", curve.fer, curve.fer_interval),
+            ("BER", curve.ber, curve.ber_interval),
+        ):
+            spread = np.abs(interval[seen].T - rate[seen])
+            axes.errorbar(curve.levels[seen], rate[seen], spread, fmt=".-", capsize=2, label=label)
+        if not seen.all():
+            bound = curve.fer_interval[~seen, 1]
+            axes.plot(
+                curve.levels[~seen], bound, "v", color="C0", label="no errors: FER below this"
+            )
+        axes.set(xlabel=axis, ylabel="error rate, with 95% interval", yscale="log")
+        axes.set_title(title, parse_math=False)
+        axes.grid(alpha=0.3)
+        axes.legend()

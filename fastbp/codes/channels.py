@@ -1,0 +1,66 @@
+"""Channels: functions (codewords, level, rng) -> LLRs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fastbp import checks
+from fastbp.kernels.ldpc import gaussian_llrs
+
+Channel = Callable[[np.ndarray, float, np.random.Generator], Any]
+CHANNELS = ("awgn", "bsc", "bec")
+
+
+def awgn(
+    codewords: np.ndarray, ebn0_db: float, rng: np.random.Generator, rate: float
+) -> np.ndarray:
+    """BPSK over Gaussian noise of variance σ² = 1 / (2 rate Eb/N0). An LLR is 2y / σ²."""
+    mean = 4 * rate * 10 ** (ebn0_db / 10)
+    return gaussian_llrs(codewords, mean, math.sqrt(2 * mean), rng)
+
+
+def bsc(codewords: np.ndarray, flip: float, rng: np.random.Generator) -> np.ndarray:
+    """Each bit is flipped with this probability."""
+    with np.errstate(divide="ignore"):
+        llr = _signed(codewords, np.log1p(-flip) - np.log(flip))
+    llr.reshape(-1)[_hits(llr.size, flip, rng)] *= -1
+    return llr
+
+
+def bec(codewords: np.ndarray, erasure: float, rng: np.random.Generator) -> np.ndarray:
+    """Each bit is erased with this probability."""
+    llr = _signed(codewords, np.inf)
+    llr.reshape(-1)[_hits(llr.size, erasure, rng)] = 0
+    return llr
+
+
+def resolve_channel(channel: str | Channel, levels: np.ndarray, rate: float) -> Channel:
+    if callable(channel):
+        return channel
+    checks.one_of(channel, "channel", CHANNELS)
+    low, high, unit = (-100, 100, "Eb/N0 in dB") if channel == "awgn" else (0, 1, "probabilities")
+    if ((levels < low) | (levels > high)).any():
+        raise ValueError(f"levels of the {channel} channel are {unit}, from {low} to {high}")
+    return partial(awgn, rate=rate) if channel == "awgn" else bsc if channel == "bsc" else bec
+
+
+def _signed(codewords: np.ndarray, size: float) -> np.ndarray:
+    llr = np.subtract(0.5, codewords, dtype=np.float32)
+    llr *= np.float32(2 * size)
+    return llr
+
+
+def _hits(size: int, probability: float, rng: np.random.Generator) -> np.ndarray:
+    """Independent events among `size` places, by their gaps: the cost is per event."""
+    found, start = [np.empty(0, np.int64)], 0
+    while probability and start < size:
+        gaps = rng.geometric(probability, min(int((size - start) * probability) + 16, 1 << 16))
+        places = start - 1 + np.cumsum(np.minimum(gaps, size + 1))
+        found.append(places[places < size])
+        start = int(places[-1]) + 1
+    return np.concatenate(found)

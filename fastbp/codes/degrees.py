@@ -1,0 +1,39 @@
+"""Degree distributions, as ensembles and thresholds take them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from fastbp import checks
+
+MAX_DEGREE = 10_000
+DegreeSpec = int | Mapping[int, float]
+
+
+class Degrees(NamedTuple):
+    """Rising degrees, and the share of the *edges* that end at nodes of each: λ or ρ."""
+
+    values: np.ndarray
+    shares: np.ndarray
+
+    def polynomial(self, x: np.ndarray) -> np.ndarray:
+        return np.power.outer(x, self.values - 1) @ self.shares
+
+    @property
+    def nodes_per_edge(self) -> np.ndarray:
+        return self.shares / self.values
+
+
+def checked_degrees(given: DegreeSpec, name: str) -> Degrees:
+    pairs = sorted(given.items()) if isinstance(given, Mapping) else [(given, 1.0)]
+    values = np.array(
+        [checks.integer(degree, f"a degree in {name}", 1) for degree, _ in pairs], int
+    )
+    checks.require_size(values.max(initial=0), MAX_DEGREE, name, "edges at one node")
+    shares = checks.real_array([share for _, share in pairs], name).astype(float)
+    if not ((shares >= 0).all() and abs(shares.sum() - 1) <= 1e-3):
+        raise ValueError(f"{name} must map degrees to shares of the edges that add up to 1")
+    return Degrees(values[shares > 0], shares[shares > 0] / shares.sum())

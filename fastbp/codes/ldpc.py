@@ -1,0 +1,207 @@
+"""A binary code, given by its parity checks: the words x with H x = 0 (mod 2)."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+from scipy import sparse
+
+from fastbp import checks
+from fastbp.codes.decoding import Decoded, DecoderOptions, decode_frames
+from fastbp.codes.encoder import Encoder
+from fastbp.formats.files import PathLike, parsing
+from fastbp.formats.parity_checks import read_parity_checks, write_parity_checks
+from fastbp.kernels import gf2
+from fastbp.kernels.ldpc import TannerGraph
+
+
+class LdpcCode:
+    """An LDPC code, or any other binary linear code.
+
+    Parameters
+    ----------
+    H : array or SciPy sparse matrix of 0 and 1
+        A row per check and a column per bit. Rows may be redundant.
+    punctured : indices or a mask, optional
+        The columns that are not sent.
+    positions : indices, optional
+        In place of `punctured`: the column of each sent bit, in any order and with repeats.
+
+    Examples
+    --------
+    >>> hamming = LdpcCode([[1, 1, 0, 1, 1, 0, 0], [1, 0, 1, 1, 0, 1, 0], [0, 1, 1, 1, 0, 0, 1]])
+    >>> hamming.encode([1, 0, 1, 1])
+    array([1, 0, 1, 1, 0, 1, 0], dtype=uint8)
+    >>> hamming.decode([-3, -1, -3, -3, 3, -3, 3]).message
+    array([1, 0, 1, 1], dtype=uint8)
+    """
+
+    def __init__(
+        self, H: Any, *, punctured: ArrayLike | None = None, positions: ArrayLike | None = None
+    ) -> None:
+        self._H = _checked_matrix(H)
+        columns = self._H.shape[1]
+        if punctured is not None and positions is not None:
+            raise ValueError("give punctured or positions, not both")
+        if positions is None:
+            sent = np.ones(columns, bool)
+            sent[_checked_columns([] if punctured is None else punctured, columns, "punctured")] = 0
+            positions = np.flatnonzero(sent)
+        self._positions = _checked_columns(positions, columns, "positions")
+        if not len(self._positions):
+            raise ValueError("punctured or positions leaves no bit to send")
+
+        starts = np.append(0, np.flatnonzero(np.diff(self._positions) != 1) + 1)
+        spans = [starts, self._positions[starts], np.diff(starts, append=self.n)]
+        self._graph = TannerGraph(
+            self._H.indptr, self._H.indices, columns, np.stack(spans, axis=1, dtype=np.int32)
+        )
+        self._is_punctured = not np.bincount(self._positions, minlength=columns).all()
+        self._sends_all = len(starts) == 1 and self.n == columns
+
+    @classmethod
+    def load(cls, path: PathLike) -> LdpcCode:
+        """Read an .alist, .qc, .mtx or .npz file, which may be gzipped."""
+        H, positions = read_parity_checks(path)
+        with parsing(path):
+            return cls(H, positions=positions)
+
+    def save(self, path: PathLike) -> None:
+        """Write a file by its suffix, as for `load`. A format that would lose something refuses."""
+        write_parity_checks(path, self._H, self._positions)
+
+    @property
+    def H(self) -> sparse.csr_array:
+        """A copy of the parity-check matrix."""
+        return self._H.copy()
+
+    @property
+    def n(self) -> int:
+        """The number of bits that are sent."""
+        return len(self._positions)
+
+    @property
+    def k(self) -> int:
+        """The number of message bits: H's columns less its rank."""
+        return len(self.message_positions)
+
+    @property
+    def rate(self) -> float:
+        return self.k / self.n
+
+    @property
+    def positions(self) -> np.ndarray:
+        """The column of H of each sent bit."""
+        return checks.read_only(self._positions)
+
+    @property
+    def message_positions(self) -> np.ndarray:
+        """The column of H of each message bit: the first k, if the rest of H is invertible."""
+        return checks.read_only(self._encoder.message_positions)
+
+    def encode(self, message: ArrayLike) -> np.ndarray:
+        """From (..., k) bits to the (..., n) bits that are sent."""
+        given = checks.real_array(message, "message")
+        if given.shape[-1:] != (self.k,):
+            raise ValueError(f"message must have shape (..., {self.k}), not {given.shape}")
+        bits = given != 0
+        if (bits != given).any():
+            raise ValueError("message must hold only 0 and 1")
+        frames = int(np.prod(given.shape[:-1]))
+        words = gf2.to_words(np.ascontiguousarray(bits).view(np.uint8).reshape(frames, self.k))
+        sent = gf2.to_bits(self._sent(self._encoder.complete(words)), frames)
+        return sent.reshape(*given.shape[:-1], self.n)
+
+    def decode(
+        self,
+        llr: ArrayLike,
+        *,
+        rule: str = "sum-product",
+        schedule: str = "layered",
+        max_iter: int = 50,
+        scale: float | None = None,
+        offset: float | None = None,
+        dtype: DTypeLike | None = None,
+        early_stop: bool = True,
+        threads: int | None = None,
+    ) -> Decoded:
+        """Decode frames by belief propagation.
+
+        Parameters
+        ----------
+        llr : array of shape (..., n)
+            log p(0)/p(1) of each sent bit: 0 if erased, ±inf if certain.
+        rule : "sum-product" or "min-sum"
+        schedule : "layered" or "flooding"
+            Layers are the rows of H in order, and need about half the iterations.
+        scale, offset : float, optional
+            Min-sum's correction, max(scale × size − offset, 0). By default it suits the code;
+            giving one makes the other neutral, so ``scale=1`` is plain min-sum.
+        dtype : float32, float64 or int8, optional
+            By default float32. int8 is for min-sum: it quantises floats, and takes int8 as it is.
+        early_stop : bool
+            Whether a frame stops once all of its checks hold.
+        threads : int, optional
+            By default the cores that the process may use. Results do not depend on it.
+        """
+        options = DecoderOptions(
+            rule, schedule, max_iter, scale, offset, dtype, early_stop, threads
+        )
+        return decode_frames(self, llr, options)
+
+    def __repr__(self) -> str:
+        rows, columns = self._H.shape
+        return f"LdpcCode(n={self.n}, H={rows} x {columns} with {self._H.nnz} ones)"
+
+    @cached_property
+    def _encoder(self) -> Encoder:
+        return Encoder(self._H)
+
+    @cached_property
+    def _check_degree(self) -> float:
+        """The mean, over the edges, of the degree of their check."""
+        degrees = np.diff(self._H.indptr).astype(float)
+        return float((degrees**2).sum() / max(self._H.nnz, 1))
+
+    def _sent(self, by_column: np.ndarray) -> np.ndarray:
+        return by_column if self._sends_all else by_column.take(self._positions, axis=-1)
+
+
+def _checked_matrix(H: Any) -> sparse.csr_array:
+    given = H if sparse.issparse(H) else checks.real_array(H, "H")
+    if given.ndim != 2 or not given.shape[1]:
+        raise ValueError(f"H must be a matrix with at least one column, not of shape {given.shape}")
+    checks.require_size(max(given.shape), checks.MAX_CODE_SIDE, "H", "rows or columns")
+    matrix = sparse.csr_array(given, dtype=np.result_type(given.dtype, np.float32), copy=True)
+    matrix.check_format()
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    checks.require_size(matrix.nnz, checks.MAX_EDGES, "H", "ones")
+    if (bad := np.flatnonzero(matrix.data != 1)).size:
+        row, column = np.searchsorted(matrix.indptr, bad[0], "right") - 1, matrix.indices[bad[0]]
+        raise ValueError(
+            f"H must hold only 0 and 1, but H[{row}, {column}] is {matrix.data[bad[0]]}"
+        )
+    arrays = (
+        np.ones(matrix.nnz, np.uint8),
+        matrix.indices.astype(np.int32),
+        matrix.indptr.astype(np.int32),
+    )
+    return sparse.csr_array(arrays, shape=matrix.shape)
+
+
+def _checked_columns(given: ArrayLike, columns: int, name: str) -> np.ndarray:
+    array = checks.real_array(given, name)
+    if array.dtype == bool and array.shape == (columns,):
+        return np.flatnonzero(array)
+    if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
+        raise ValueError(
+            f"{name} must be a list of column indices, or a mask of {columns} booleans"
+        )
+    if array.size and not 0 <= array.min() <= array.max() < columns:
+        raise ValueError(f"{name} must be columns of H, from 0 to {columns - 1}")
+    checks.require_size(array.size, checks.MAX_CODE_SIDE, name, "bits")
+    return array.astype(np.intp)

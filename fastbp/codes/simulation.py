@@ -1,0 +1,174 @@
+"""Error curves by Monte Carlo, with random codewords.
+
+A level's frames come in batches whose sizes and seeds are fixed beforehand. Batches may run
+anywhere and in any order, but are counted in theirs, so a seed always gives the same curve.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastbp import checks
+from fastbp.codes.channels import Channel, resolve_channel
+from fastbp.codes.decoding import DecoderOptions, decode_frames
+from fastbp.codes.error_curve import ErrorCurve, Tally
+from fastbp.codes.ldpc import LdpcCode
+from fastbp.kernels import gf2
+from fastbp.kernels.ldpc import count_errors
+from fastbp.parallel import default_threads
+from fastbp.progress import Progress
+
+# Batches start at one word of frames, and grow to this many bits or these many frames.
+BATCH_BITS, BATCH_FRAMES = 1 << 22, 256
+# The most batches that a user's executor is given at once, unless `threads` says otherwise.
+EXECUTOR_BATCHES = 64
+
+
+def simulate(
+    code: LdpcCode,
+    levels: ArrayLike,
+    *,
+    channel: str | Channel = "awgn",
+    frame_errors: int = 100,
+    max_frames: int = 10**7,
+    rng: Any = None,
+    executor: Executor | None = None,
+    progress: bool | None = None,
+    callback: Callable[[ErrorCurve], object] | None = None,
+    **decoder_options: Any,
+) -> ErrorCurve:
+    """Measure the bit and frame error rates of a code and decoder at each level of noise.
+
+    Parameters
+    ----------
+    levels : float or 1-D array
+        Eb/N0 in dB, or probabilities for "bsc" and "bec".
+    channel : "awgn", "bsc", "bec", or a function (codewords, level, rng) -> llr
+    frame_errors, max_frames : int
+        A level ends with the batch that reaches either.
+    rng : int or numpy.random.Generator, optional
+        A seed gives the same result on any number of threads, and with any executor.
+    executor : concurrent.futures.Executor, optional
+        Runs the batches, for example in other processes or on a Dask cluster.
+    progress : bool, optional
+        By default a bar appears on a terminal once a level has taken two seconds.
+    callback : callable, optional
+        Gets the curve so far after each level.
+    **decoder_options
+        Those of `LdpcCode.decode`.
+
+    Examples
+    --------
+    >>> from fastbp.codes import wifi
+    >>> curve = simulate(wifi(648, "1/2"), [1.0, 2.0], rng=0)
+    >>> bool(0.2 < curve.fer[0] < 0.6 and curve.fer[1] < 0.02)
+    True
+    """
+    if not isinstance(code, LdpcCode):
+        raise TypeError(f"code must be an LdpcCode, not {type(code).__name__}")
+    points = np.atleast_1d(checks.real_array(levels, "levels")).astype(float)
+    if points.ndim != 1 or np.isnan(points).any():
+        raise ValueError("levels must be a number or a list of numbers")
+    frame_errors = checks.integer(frame_errors, "frame_errors", 1)
+    max_frames = checks.integer(max_frames, "max_frames", 1)
+    options = checks.options(DecoderOptions, "simulate", decoder_options)
+    if not code.k:
+        raise ValueError("code has no message bits, as H has full column rank")
+    send = resolve_channel(channel, points, code.rate)
+    entropy = checks.generator(rng).integers(2**63, size=2).tolist()
+    ahead = options.threads or (EXECUTOR_BATCHES if executor else default_threads())
+    options = replace(options, threads=1)
+
+    tallies: list[Tally] = []
+    with ExitStack() as stack:
+        if executor is None and ahead > 1:
+            executor = stack.enter_context(ThreadPoolExecutor(ahead, "fastbp"))
+        for index, level in enumerate(points.tolist()):
+            run = partial(_run_batch, code, send, level, options)
+            batches = (
+                (frames, [*entropy, index, k])
+                for k, frames in enumerate(_batch_sizes(code, max_frames))
+            )
+            tally, bar = Tally(), Progress(progress, f"level {level:g}", frame_errors, "error")
+            with bar, closing(_in_order(run, batches, executor, ahead)) as results:
+                for result in results:
+                    tally.add(result)
+                    bar.update(min(tally.frame_errors, frame_errors), f"{tally.frames:,} frames")
+                    if tally.frame_errors >= frame_errors:
+                        break
+            tallies.append(tally)
+            if callback:
+                callback(ErrorCurve.from_tallies(points[: index + 1].tolist(), tallies, code.k))
+    return ErrorCurve.from_tallies(points.tolist(), tallies, code.k)
+
+
+def _batch_sizes(code: LdpcCode, total: int) -> Iterator[int]:
+    """Each is a quarter of the frames so far, so that little is run past the last error."""
+    largest, done = max(BATCH_BITS // max(code.n, code._H.shape[1]), BATCH_FRAMES), 0
+    while done < total:
+        size = min(max(min(done // 4, largest) // 64, 1) * 64, total - done)
+        yield size
+        done += size
+
+
+def _in_order(
+    run: Callable[..., Tally],
+    batches: Iterator[tuple[int, list[int]]],
+    executor: Executor | None,
+    ahead: int,
+) -> Generator[Tally, None, None]:
+    if executor is None:
+        yield from itertools.starmap(run, batches)
+        return
+    pending: deque[Future[Tally]] = deque()
+    try:
+        for done in itertools.count():
+            # One more than the workers keeps them busy; a level that ends soon wastes few.
+            room = min(ahead + 1, 4 + done) - len(pending)
+            pending.extend(
+                executor.submit(run, *batch) for batch in itertools.islice(batches, room)
+            )
+            if not pending:
+                return
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+def _run_batch(
+    code: LdpcCode,
+    send: Channel,
+    level: float,
+    options: DecoderOptions,
+    frames: int,
+    seed: list[int],
+) -> Tally:
+    rng = np.random.default_rng(seed)
+    words = code._encoder.complete(
+        rng.integers(2**64, size=(-(-frames // 64), code.k), dtype=np.uint64)
+    )
+    truth = checks.read_only(gf2.to_bits(words, frames))
+    sent = truth if code._sends_all else gf2.to_bits(code._sent(words), frames)
+    llr = send(sent, level, rng)
+    if np.shape(llr) != sent.shape:
+        raise ValueError(
+            f"channel must give LLRs of its input's shape {sent.shape}, not {np.shape(llr)}"
+        )
+
+    decoded = decode_frames(code, llr, options, soft=False)
+    counts = np.zeros(truth.shape[1], np.uint8)
+    counts[code.message_positions] = 1
+    errors = count_errors(truth, decoded._bits, counts)
+    totals = np.count_nonzero(errors), errors.sum(), errors @ errors, decoded.iterations.sum()
+    return Tally(frames, *map(int, totals))

@@ -1,0 +1,84 @@
+"""5G NR: one code block with its rate matching (3GPP TS 38.212, 5.2.2, 5.3.2, 5.4.2 and 7.2.2)."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from fastbp import checks
+from fastbp.codes.ldpc import LdpcCode
+from fastbp.codes.standards import table
+from fastbp.formats.qc import expand_circulants
+
+# Each lifting size, and the set whose shifts it takes.
+LIFTING_SETS = {
+    base << doublings: index
+    for index, base in enumerate((2, 3, 5, 7, 9, 11, 13, 15))
+    for doublings in range(8)
+    if base << doublings <= 384
+}
+# Per base graph, in blocks: the message's columns, and where each redundancy version starts.
+MESSAGE_BLOCKS = {1: 22, 2: 10}
+STARTS = {1: (0, 17, 33, 56), 2: (0, 13, 25, 43)}
+PUNCTURED_BLOCKS, CORE_BLOCKS = 2, 4
+
+
+def nr(
+    k: int, n: int, *, rv: int = 0, bits_per_symbol: int = 1, base_graph: int | None = None
+) -> LdpcCode:
+    """The 5G NR code that sends `k` bits as `n`, without a CRC.
+
+    `H` leaves out the filler bits, and the checks whose own parity bit is not sent, since neither
+    affects decoding. Below the base graph's lowest rate, bits are repeated.
+
+    Parameters
+    ----------
+    k : int
+        Up to 8448, or 3840 on base graph 2.
+    rv : 0, 1, 2 or 3
+        The redundancy version: where in the circular buffer sending starts.
+    bits_per_symbol : 1, 2, 4, 6, 8 or 10
+        For the bit interleaver. It must divide `n`.
+    base_graph : 1 or 2, optional
+        By default the standard's choice for this size and rate.
+
+    Examples
+    --------
+    >>> code = nr(1000, 6000)
+    >>> code.k, code.n
+    (1000, 6000)
+    """
+    k, n = checks.integer(k, "k", 1), checks.integer(n, "n", 1)
+    checks.require_size(n, checks.MAX_CODE_SIDE, "n", "bits")
+    checks.one_of(checks.integer(rv, "rv", 0), "rv", (0, 1, 2, 3))
+    checks.one_of(
+        checks.integer(bits_per_symbol, "bits_per_symbol", 1),
+        "bits_per_symbol",
+        (1, 2, 4, 6, 8, 10),
+    )
+    if n % bits_per_symbol:
+        raise ValueError(f"n = {n} must be a multiple of bits_per_symbol = {bits_per_symbol}")
+    if base_graph is None:
+        small = k <= 292 or (k <= 3824 and k / n <= 0.67) or (k <= 3840 and k / n <= 0.25)
+        base_graph = 2 if small else 1
+    checks.one_of(checks.integer(base_graph, "base_graph", 1), "base_graph", (1, 2))
+    checks.require_size(k, 384 * MESSAGE_BLOCKS[base_graph], "k", "bits in one code block")
+
+    filled = 22 if base_graph == 1 else 10 if k > 640 else 9 if k > 560 else 8 if k > 192 else 6
+    size = min(size for size in LIFTING_SETS if filled * size >= k)
+    H = expand_circulants(_shifts(base_graph, size), size)
+    first_parity = MESSAGE_BLOCKS[base_graph] * size
+
+    buffer = np.roll(np.arange(PUNCTURED_BLOCKS * size, H.shape[1]), -STARTS[base_graph][rv] * size)
+    selected = np.resize(buffer[(buffer < k) | (buffer >= first_parity)], n)
+    sent = selected.reshape(bits_per_symbol, -1).T.ravel()
+
+    kept = np.zeros(H.shape[1], bool)
+    kept[:k] = kept[first_parity : first_parity + CORE_BLOCKS * size] = kept[sent] = True
+    return LdpcCode(H[kept[first_parity:]][:, kept], positions=(np.cumsum(kept) - 1)[sent])
+
+
+def _shifts(base_graph: int, size: int) -> np.ndarray:
+    blocks = np.array(table("nr")[str(base_graph)].split(), int).reshape(-1, 10)
+    shifts = np.full(blocks[:, :2].max(axis=0) + 1, -1)
+    shifts[blocks[:, 0], blocks[:, 1]] = blocks[:, 2 + LIFTING_SETS[size]] % size
+    return shifts

@@ -1,0 +1,22 @@
+from typing import Any
+
+import numpy as np
+
+class TannerGraph:
+    def __init__(
+        self, indptr: np.ndarray, indices: np.ndarray, columns: int, spans: np.ndarray
+    ) -> None: ...
+    def decode(
+        self,
+        options: Any,
+        llr: np.ndarray,
+        bits: np.ndarray,
+        posterior: np.ndarray | None,
+        converged: np.ndarray,
+        iterations: np.ndarray,
+    ) -> int: ...
+
+def gaussian_llrs(
+    bits: np.ndarray, mean: float, deviation: float, rng: np.random.Generator
+) -> np.ndarray: ...
+def count_errors(sent: np.ndarray, decoded: np.ndarray, counts: np.ndarray) -> np.ndarray: ...

@@ -1,0 +1,87 @@
+"""LDPC decoding in plain Python, on LLRs that never saturate."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastbp import checks
+from fastbp.codes.decoding import Decoded, DecoderOptions, checked_llrs
+from fastbp.codes.ldpc import LdpcCode
+
+# Stands for infinity, which could not be taken out of a sum again.
+CERTAIN = 1e100
+
+
+def decode(code: LdpcCode, llr: ArrayLike, **options: Any) -> Decoded:
+    """Decode as `LdpcCode.decode` does, in float64 whatever `dtype` says.
+
+    Examples
+    --------
+    >>> decode(LdpcCode([[1, 1, 1]]), [2.0, -3.0, 0.0], rule="min-sum", scale=1).llr
+    array([ 2., -3., -2.])
+    """
+    given = checked_llrs(code, llr)
+    if np.isnan(given).any():
+        raise ValueError("llr holds NaN; an erasure is 0")
+    chosen = checks.options(DecoderOptions, "decode", options).resolved(code, given)
+    H, batch = code.H, given.shape[:-1]
+    parity_checks = [row.tolist() for row in np.split(H.indices, H.indptr[1:-1])][: H.shape[0]]
+    posterior = np.empty((*batch, H.shape[1]))
+    converged, iterations = np.empty(batch, bool), np.empty(batch, int)
+    for frame in np.ndindex(batch):
+        channel = [0.0] * H.shape[1]
+        for column, value in zip(code.positions, given[frame].tolist(), strict=True):
+            channel[column] += max(-CERTAIN, min(CERTAIN, value))
+        posterior[frame], converged[frame], iterations[frame] = _decode_frame(
+            parity_checks, channel, chosen
+        )
+    return Decoded(converged, iterations, code, (posterior < 0).astype(np.uint8), posterior)
+
+
+def _decode_frame(
+    parity_checks: list[list[int]], channel: list[float], options: DecoderOptions
+) -> tuple[list[float], bool, int]:
+    rule: Callable[[list[float]], float] = _sum_product
+    if options.rule == "min-sum":
+        rule = partial(_min_sum, scale=options.scale, offset=options.offset)
+    # received[bit][check] is that check's last message to the bit.
+    received: list[dict[int, float]] = [{} for _ in channel]
+    iteration = 0
+    while True:
+        iteration += 1
+        known = [dict(each) for each in received] if options.schedule == "flooding" else received
+        for check, bits in enumerate(parity_checks):
+            extrinsic = [
+                channel[bit] + sum(m for c, m in known[bit].items() if c != check) for bit in bits
+            ]
+            for k, bit in enumerate(bits):
+                received[bit][check] = rule(extrinsic[:k] + extrinsic[k + 1 :])
+        posterior = [
+            own + sum(messages.values()) for own, messages in zip(channel, received, strict=True)
+        ]
+        converged = all(posterior) and not any(
+            sum(posterior[bit] < 0 for bit in bits) % 2 for bits in parity_checks
+        )
+        if iteration == options.max_iter or (converged and options.early_stop):
+            return posterior, converged, iteration
+
+
+def _sum_product(llrs: list[float]) -> float:
+    return reduce(_xor, llrs, CERTAIN)
+
+
+def _xor(a: float, b: float) -> float:
+    """The LLR of the sum of two bits: 2 atanh(tanh(a/2) tanh(b/2)), safe from overflow."""
+    correction = math.log1p(math.exp(-abs(a + b))) - math.log1p(math.exp(-abs(a - b)))
+    return math.copysign(min(abs(a), abs(b)), a * b) + correction
+
+
+def _min_sum(llrs: list[float], scale: float, offset: float) -> float:
+    size = max(scale * min([CERTAIN, *map(abs, llrs)]) - offset, 0.0)
+    return -size if sum(llr < 0 for llr in llrs) % 2 else size
