@@ -26,7 +26,7 @@ def test_noise_is_gaussian_far_into_its_tails(instruction_set, rng):
         noise = gaussian_llrs(zeros, 0, 1, rng)
         counts += np.bincount(np.clip(noise * 2 + 11, 0, 21).astype(np.int8), minlength=22)
     assert stats.chisquare(counts, counts.sum() * np.diff(stats.norm.cdf(edges))).pvalue > 1e-3
-    for lag in (1, 16, 32, 1024):
+    for lag in (1, 16, 512, 1024):
         for values in (noise, noise**2):
             assert abs(np.corrcoef(values[lag:], values[:-lag])[0, 1]) < 2e-3
 

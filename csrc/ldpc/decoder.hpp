@@ -173,6 +173,7 @@ private:
             if (all_set(failed & sign)) return sign;
             for (int64_t check = start; check < min(start + 32, code.checks); ++check) {
                 BitsOf<V> parity{};
+#pragma GCC unroll 4
                 for (int edge = code.indptr[check]; edge < code.indptr[check + 1]; ++edge)
                     parity ^= bit_cast<BitsOf<V>>(Rule<V>::leaning(posteriors[code.indices[edge]]));
                 failed |= parity;

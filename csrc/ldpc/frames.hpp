@@ -40,19 +40,18 @@ public:
     Note read(int64_t frame) {
         Note note{1, Number(is_int8 ? min(job.offset + 0.5, 127.0) : job.offset), false, false};
         if constexpr (is_int8)
-            if (job.input == INT8 && code.span_count == 1 && code.sent == code.columns) {
+            if (job.input == INT8 && sends_all()) {
                 memcpy(row, static_cast<const int8_t*>(job.llr) + frame * code.sent, code.sent);
                 return note;
             }
         collect(frame);
-        BitsOf<Real> largest = 0;
-        for (int64_t k = 0; k < code.columns; ++k) largest = max(largest, bit_cast<BitsOf<Real>>(abs(reals[k])));
+        const BitsOf<Real> largest = largest_size();
         note.has_nan = largest > bit_cast<BitsOf<Real>>(infinity);
         note.has_infinity = largest == bit_cast<BitsOf<Real>>(infinity);
         if (note.has_nan) return note;
 
         if constexpr (is_int8) {
-            if (job.input != INT8) choose_step(note);
+            if (job.input != INT8) choose_step(note, largest);
             quantise(1 / note.step, job.input == INT8 ? 127 : finite_limit);
         } else {
             for (int64_t k = 0; k < code.columns; k += lanes<Reals>) {
@@ -112,7 +111,16 @@ private:
     }
 
     template <class Input> void collect_from(const Input* llr) {
-        memset(reals, 0, (code.columns + lanes<Reals>) * sizeof(Real));
+        // Short frames are read in bursts too brief for the processor's own prefetcher.
+        const int64_t bytes = code.sent * sizeof(Input);
+        for (int64_t at = 0; at < min<int64_t>(bytes, 4096); at += 64)
+            prefetch(reinterpret_cast<const void*>(uintptr_t(llr) + bytes + at));
+        memset(reals + code.columns, 0, sizeof(Reals));
+        if (sends_all()) {
+            for (int64_t k = 0, sent = code.sent; k < sent; ++k) reals[k] = Real(llr[k]);
+            return;
+        }
+        memset(reals, 0, code.columns * sizeof(Real));
         for (const Span* span = code.spans; span < code.spans + code.span_count; ++span) {
             Real* __restrict to = reals + span->column;
             const Input* __restrict from = llr + span->source;
@@ -120,10 +128,24 @@ private:
         }
     }
 
+    bool sends_all() const { return code.span_count == 1 && code.sent == code.columns; }
+
+    // As a bit pattern, which ranks NaN above infinity.
+    BitsOf<Real> largest_size() const {
+        BitsOf<Reals> largest{};
+        for (int64_t k = 0; k < code.columns; k += lanes<Reals>)
+            largest = max(largest, bit_cast<BitsOf<Reals>>(abs(load<Reals>(reals + k))));
+        BitsOf<Real> result = 0;
+        for (int lane = 0; lane < lanes<Reals>; ++lane) result = max(result, largest[lane]);
+        return result;
+    }
+
     // The step follows the frame's geometric mean, so any scaling of the input serves. A second
     // pass leaves out the huge values that mark known bits.
-    void choose_step(Note& note) const {
-        const uint32_t typical = mean_exponent(min(mean_exponent(0x7f7fffffu) + (3u << 23), 0x7f7fffffu));
+    void choose_step(Note& note, uint32_t largest) const {
+        constexpr uint32_t finite = 0x7f7fffff, eightfold = 3 << 23;
+        uint32_t typical = mean_exponent(finite);
+        if (largest > typical + eightfold) typical = mean_exponent(min(typical + eightfold, finite));
         if (typical) note.step = max(bit_cast<float>(typical), 1e-30f) / typical_level();
         // A whole number of levels then makes the offset exactly.
         const float levels = float(int(min(job.offset / note.step + 0.5, 127.0)));
@@ -141,26 +163,24 @@ private:
     uint32_t mean_exponent(uint32_t limit) const {
         uint64_t sum = 0, count = 0;
         for (int64_t start = 0; start < code.columns; start += 1 << 16) {
-            uint32_t part = 0, counted = 0;
-            for (int64_t k = start, end = min(start + (1 << 16), code.columns); k < end; ++k) {
-                const uint32_t size = bit_cast<uint32_t>(abs(reals[k])), counts = size - 1 < limit;
-                part += (size >> 16) & -counts;
-                counted += counts;
+            BitsOf<Reals> part{}, counted{};
+            for (int64_t k = start; k < min(start + (1 << 16), code.columns); k += lanes<Reals>) {
+                const auto size = bit_cast<BitsOf<Reals>>(abs(load<Reals>(reals + k)));
+                part = size - 1 < limit ? part + (size >> 16) : part;
+                counted = size - 1 < limit ? counted + 1 : counted;
             }
-            sum += part;
-            count += counted;
+            for (int lane = 0; lane < lanes<Reals>; ++lane) sum += part[lane], count += counted[lane];
         }
         return count ? uint32_t(sum / count) << 16 : 0;
     }
 
     void quantise(float per_step, float limit) {
-        for (int64_t k = 0; k < code.columns; k += lanes<Reals>) {
-            Reals llr = load<Reals>(reals + k);
-            store(reals + k, times_sign(limited(abs(llr) * per_step, limit) + 0.5f, llr));
+        const float* from = reals;
+        int8_t* to = row;
+        for (int64_t k = 0, columns = code.columns; k < columns; k += lanes<Reals>) {
+            const Reals llr = load<Reals>(from + k);
+            store_as_int8(to + k, times_sign(limited(abs(llr) * per_step, limit) + 0.5f, llr));
         }
-        const float* __restrict from = reals;
-        int8_t* __restrict to = row;
-        for (int64_t k = 0, columns = code.columns; k < columns; ++k) to[k] = int8_t(int32_t(from[k]));
     }
 };
 

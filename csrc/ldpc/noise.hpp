@@ -40,12 +40,17 @@ public:
     }
 
     // The radius takes 62 random bits, so the tails are right out to 9.3 deviations.
-    FASTBP_INLINE void draw(float* first, float* second) {
+    FASTBP_INLINE V squared_radius() {
         const V coarse = fraction(next()), fine = fraction(next()) + 0x1p-32f;
-        const V radius = sqrt(-2 * log(min(add_product(coarse, fine, splat<V>(0x1p-31)), splat<V>(1))));
+        return -2 * log(min(add_product(coarse, fine, splat<V>(0x1p-31)), splat<V>(1)));
+    }
+
+    // Turns the squared radius at `first` into a point at a random angle.
+    FASTBP_INLINE void spin(float* first, float* second) {
         // Half a turn from the top bits, and its side from the lowest.
         const Words turn = next();
         const V angle = (fraction(turn) - 0.5f) * 3.14159265f, square = angle * angle;
+        const V radius = sqrt(load<V>(first));
         store(first, radius * angle * series<1>(square));
         store(second, times_sign(radius * series<0>(square), bit_cast<V>(turn << 31)));
     }
@@ -58,9 +63,15 @@ inline void gaussian_llrs(const uint32_t* seed, const uint8_t* __restrict bits, 
     for (int group = 0; group < groups; ++group) streams[group].seed(seed + group * width);
     alignas(64) float noise[block];
     for (int64_t start = 0; start < count; start += block) {
-        for (int at = 0; at < block; at += 2 * NOISE_STREAMS)
-            for (int group = 0; group < groups; ++group)
-                streams[group].draw(noise + at + group * width, noise + at + NOISE_STREAMS + group * width);
+        // Two short loops overlap their chains of latency better than one long one.
+        for (int group = 0; group < groups; ++group) {
+            GaussianStreams own = streams[group];
+            for (int at = group * width; at < block / 2; at += NOISE_STREAMS)
+                store(noise + at, own.squared_radius());
+            for (int at = group * width; at < block / 2; at += NOISE_STREAMS)
+                own.spin(noise + at, noise + block / 2 + at);
+            streams[group] = own;
+        }
         for (int k = 0, size = int(min<int64_t>(block, count - start)); k < size; ++k)
             llr[start + k] = mean * float(1 - 2 * bits[start + k]) + deviation * noise[k];
     }

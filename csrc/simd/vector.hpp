@@ -119,6 +119,22 @@ FASTBP_ALL_TRAITS(32)
 FASTBP_X86(32, 256, _mm256)
 #endif
 
+// Truncates numbers that are within int8's range.
+FASTBP_INLINE void store_as_int8(int8_t* to, Vector<float> value) {
+    const auto whole = __builtin_convertvector(value, Vector<int32_t>);
+#if defined(__AVX2__) && !defined(__AVX512F__)
+    const __m128i words = _mm_packs_epi32(_mm256_castsi256_si128(__m256i(whole)),
+                                          _mm256_extracti128_si256(__m256i(whole), 1));
+    const auto bytes = _mm_packs_epi16(words, words);
+#elif defined(__SSE2__) && !defined(__AVX512F__)
+    const __m128i words = _mm_packs_epi32(__m128i(whole), __m128i(whole));
+    const auto bytes = _mm_packs_epi16(words, words);
+#else
+    const auto bytes = __builtin_convertvector(whole, Vector<int8_t, vector_bytes / 4>);
+#endif
+    memcpy(to, &bytes, vector_bytes / 4);
+}
+
 // Transposes the square that each 16 bytes of these vectors make with the same 16 of the others.
 template <class V, int Side> FASTBP_INLINE void transpose_squares(V (&rows)[Side]) {
 #pragma GCC unroll 4
