@@ -48,7 +48,7 @@ public:
                                   from,
                                   from + (Rule<V>::reads_edges ? slot : site) * Problems,
                                   to + (Rule<V>::writes_edges ? slot : site) * Problems};
-                largest = max(largest, Rule<V>::update(ports, step));
+                largest = max(largest, update<Rule>(ports, step));
             }
             store(parts, largest);
             for (int k = 0; k < lanes<V>; ++k)

@@ -9,6 +9,9 @@
 //   total(v)              v summed over the lanes, if they belong to one site
 //   previous(k), put(k)   the site's own output: a message per slot, or one number
 //
+// An update has two halves, `prepare` and `finish`. Each is a long chain of latency, so a loop
+// gains by preparing the next sites before it finishes these.
+//
 // A padding slot has coupling 0, and so sends 0. Every rule is exactly odd in
 // (field, incoming).
 #pragma once
@@ -54,17 +57,22 @@ template <class V> struct TanhBp {
         return sum_slots<V>(ports, [&](int k) { return atanh(ports.incoming(k)); });
     }
 
-    template <class Ports> static FASTBP_INLINE V update(const Ports& ports, Step<V> step) {
+    struct Weights { V up, down; };
+
+    template <class Ports> static FASTBP_INLINE Weights prepare(const Ports& ports) {
         V field = ports.crowded() ? ports.field() + summary(ports) : ports.field();
-        V up = splat<V>(1), down = up;
+        Exponential<V> odds(-2 * abs(field));
+        return {field < 0 ? odds.numerator() : odds.denominator(),
+                field < 0 ? odds.denominator() : odds.numerator()};
+    }
+
+    template <class Ports> static FASTBP_INLINE V finish(const Ports& ports, Weights own, Step<V> step) {
+        V up = own.up, down = own.down;
         if (!ports.crowded())
             for (int k = 0; k < ports.degree(); ++k) {
                 up = add_product(up, up, ports.incoming(k));
                 down = subtract_product(down, down, ports.incoming(k));
             }
-        V odds = exp(-2 * abs(field));
-        up = field < 0 ? up * odds : up;
-        down = field < 0 ? down : down * odds;
         V largest{};
         for (int k = 0; k < ports.degree(); ++k) {
             // Dividing up by 1 + t and down by 1 - t, up to a common factor.
@@ -89,8 +97,10 @@ template <class V> struct LogBp {
         return sum_slots<V>(ports, [&](int k) { return ports.incoming(k); });
     }
 
-    template <class Ports> static FASTBP_INLINE V update(const Ports& ports, Step<V> step) {
-        V sum = summary(ports), largest{};
+    template <class Ports> static FASTBP_INLINE V prepare(const Ports& ports) { return summary(ports); }
+
+    template <class Ports> static FASTBP_INLINE V finish(const Ports& ports, V sum, Step<V> step) {
+        V largest{};
         for (int k = 0; k < ports.degree(); ++k) {
             V fresh = message(ports.coupling(k), ports.field() + (sum - ports.incoming(k)));
             V old = ports.previous(k);
@@ -137,8 +147,12 @@ template <class V> struct MeanField {
         return abs(tanh(field) - mean) <= rounding ? field : atanh(mean);
     }
 
-    template <class Ports> static FASTBP_INLINE V update(const Ports& ports, Step<V> step) {
-        V old = ports.previous(0), fresh = tanh(local_field(ports)), change = fresh - old;
+    template <class Ports> static FASTBP_INLINE Tanh<V> prepare(const Ports& ports) {
+        return Tanh<V>(local_field(ports));
+    }
+
+    template <class Ports> static FASTBP_INLINE V finish(const Ports& ports, Tanh<V> mean, Step<V> step) {
+        V old = ports.previous(0), fresh = mean.value(), change = fresh - old;
         // A pin is never damped: until it holds, the beliefs bound nothing.
         V pinned_share = step.share > 0 ? splat<V>(1) : V{};
         V share = abs(ports.field()) > RealOf<V>(FormatOf<V>::largest) ? pinned_share : step.share;
@@ -147,13 +161,23 @@ template <class V> struct MeanField {
     }
 };
 
+// Gives the largest undamped change.
+template <template <class> class Rule, class V, class Ports>
+FASTBP_INLINE V update(const Ports& ports, Step<V> step) {
+    return Rule<V>::finish(ports, Rule<V>::prepare(ports), step);
+}
+
 // Writes a rule's summary of each site, through the same loops as its update.
 template <template <class> class Rule> struct Summary {
     template <class V> struct Of {
         static constexpr bool reads_edges = Rule<V>::reads_edges, writes_edges = false;
 
-        template <class Ports> static FASTBP_INLINE V update(const Ports& ports, Step<V>) {
-            ports.put(0, Rule<V>::summary(ports));
+        template <class Ports> static FASTBP_INLINE V prepare(const Ports& ports) {
+            return Rule<V>::summary(ports);
+        }
+
+        template <class Ports> static FASTBP_INLINE V finish(const Ports& ports, V summary, Step<V>) {
+            ports.put(0, summary);
             return V{};
         }
     };

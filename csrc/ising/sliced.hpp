@@ -57,13 +57,13 @@ public:
             Real* next = to + (Rule<V>::writes_edges ? slice->slot : slice->site);
             if (slice->wide) {
                 Ports<true> ports{slots / lanes<V>, own_field, own_coupling, received, old, next};
-                largest = max(largest, Rule<V>::update(ports, step));
+                largest = max(largest, update<Rule>(ports, step));
                 continue;
             }
             for (int lane = 0; lane < LANES; lane += lanes<V>) {
                 Ports<false> ports{slice->depth,    own_field + lane, own_coupling + lane,
                                    received + lane, old + lane,       next + lane};
-                largest = max(largest, Rule<V>::update(ports, step));
+                largest = max(largest, update<Rule>(ports, step));
             }
         }
         *residual = max(*residual, double(max_of_lanes(largest)));

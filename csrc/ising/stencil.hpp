@@ -48,13 +48,15 @@ template <template <class> class Rule, class Real, int Degree> class StencilLoop
     static FASTBP_INLINE V update_run(const Run& run, int64_t length, Step<V> step) {
         V largest{};
         int64_t at = 0;
-        for (; at + lanes<V> <= length; at += lanes<V>)
-            largest = max(largest, Rule<V>::update(Ports<true>(run, at, lanes<V>), step));
-        if (int rest = int(length - at)) {
-            V change = Rule<V>::update(Ports<false>(run, at, rest), step);
-            largest = max(largest, lane_numbers<V>() < Real(rest) ? change : V{});
+        auto ready = Rule<V>::prepare(Ports<true>(run, 0, lanes<V>));
+        for (; at + lanes<V> < length; at += lanes<V>) {
+            auto next = Rule<V>::prepare(Ports<true>(run, at + lanes<V>, lanes<V>));
+            largest = max(largest, Rule<V>::finish(Ports<true>(run, at, lanes<V>), ready, step));
+            ready = next;
         }
-        return largest;
+        const int rest = int(length - at);
+        V change = Rule<V>::finish(Ports<false>(run, at, rest), ready, step);
+        return max(largest, lane_numbers<V>() < Real(rest) ? change : V{});
     }
 
     static Real update_plane(const Stencil& stencil, const Job& job, int64_t plane, int64_t sweep) {

@@ -1,5 +1,5 @@
 // exp, log, tanh and atanh for any number type, good to a few units in the last
-// place: a reduction by a power of two, then a Taylor series.
+// place: a reduction by a power of two, then a series or a Pade approximant.
 #pragma once
 
 #include "simd/scalar.hpp"
@@ -9,13 +9,13 @@ namespace fastbp::FASTBP_ISA {
 template <class Real> struct Format;
 
 template <> struct Format<float> {
-    static constexpr int fraction_bits = 23, bias = 127, exp_terms = 7, atanh_terms = 5;
-    static constexpr double lowest_exponent = -87, epsilon = 0x1p-23, largest = 0x1p127;
+    static constexpr int fraction_bits = 23, bias = 127, pade_order = 3, atanh_terms = 5;
+    static constexpr double lowest_exponent = -86, epsilon = 0x1p-23, largest = 0x1p127;
 };
 
 template <> struct Format<double> {
-    static constexpr int fraction_bits = 52, bias = 1023, exp_terms = 13, atanh_terms = 11;
-    static constexpr double lowest_exponent = -708, epsilon = 0x1p-52, largest = 0x1p1023;
+    static constexpr int fraction_bits = 52, bias = 1023, pade_order = 6, atanh_terms = 11;
+    static constexpr double lowest_exponent = -707, epsilon = 0x1p-52, largest = 0x1p1023;
 };
 
 template <class V> using FormatOf = Format<RealOf<V>>;
@@ -24,11 +24,13 @@ constexpr double ln2 = 0.6931471805599453;
 
 constexpr double factorial(int n) { return n < 2 ? 1 : n * factorial(n - 1); }
 
-// The sum of r^(k - First) / k! over k >= First.
-template <int First, class V> FASTBP_INLINE V exp_series(V r) {
-    constexpr double coefficient = 1 / factorial(First);
-    if constexpr (First == FormatOf<V>::exp_terms) return splat<V>(coefficient);
-    else return add_product(splat<V>(coefficient), r, exp_series<First + 1>(r));
+// Every other term of the numerator of e^r's Pade approximant, from r^First on, over r^First.
+template <int First, class V> FASTBP_INLINE V pade_terms(V square) {
+    constexpr int n = FormatOf<V>::pade_order;
+    constexpr double coefficient =
+        factorial(2 * n - First) * factorial(n) / (factorial(2 * n) * factorial(First) * factorial(n - First));
+    if constexpr (First + 2 > n) return splat<V>(coefficient);
+    else return add_product(splat<V>(coefficient), square, pade_terms<First + 2>(square));
 }
 
 // The sum of square^(k - First) / (2k + 1) over k >= First.
@@ -38,9 +40,10 @@ template <int First, class V> FASTBP_INLINE V atanh_series(V square) {
     else return add_product(splat<V>(coefficient), square, atanh_series<First + 1>(square));
 }
 
-// e^x = power (1 + excess) for x <= 0. It stops at the smallest normal number.
+// e^x = power (even + odd) / (even - odd) for x <= 0, down to nearly the smallest normal
+// number. Most callers have a division of their own, and fold this one into it.
 template <class V> struct Exponential {
-    V power, excess;
+    V power, even, odd;
 
     FASTBP_INLINE explicit Exponential(V x) {
         using F = FormatOf<V>;
@@ -54,20 +57,24 @@ template <class V> struct Exponential {
         V r = subtract_product(x, whole, splat<V>(ln2_head));
         r = subtract_product(r, whole, splat<V>(ln2_tail));
         power = bit_cast<V>(bit_cast<BitsOf<V>>(shifted) << F::fraction_bits);
-        excess = r * exp_series<1>(r);
+        even = pade_terms<0>(r * r);
+        odd = r * pade_terms<1>(r * r);
     }
+
+    FASTBP_INLINE V numerator() const { return power * (even + odd); }
+    FASTBP_INLINE V denominator() const { return even - odd; }
 };
 
 // For x <= 0.
 template <class V> FASTBP_INLINE V exp(V x) {
     Exponential<V> e(x);
-    return add_product(e.power, e.power, e.excess);
+    return e.numerator() / e.denominator();
 }
 
 // For x <= 0.
 template <class V> FASTBP_INLINE V expm1(V x) {
     Exponential<V> e(x);
-    return add_product(e.power - 1, e.power, e.excess);
+    return add_product((e.power - 1) * e.even, e.power + 1, e.odd) / e.denominator();
 }
 
 // log(x) / 2 = exponent ln(2) / 2 + atanh(rest) for x > 0, with |rest| < 0.172.
@@ -93,10 +100,20 @@ template <class V> struct HalfLogarithm {
 
 template <class V> FASTBP_INLINE V log(V x) { return 2 * HalfLogarithm<V>(x).value(); }
 
-template <class V> FASTBP_INLINE V tanh(V x) {
-    V e = expm1(-2 * abs(x));
-    return times_sign(abs(e) / (e + 2), x);
-}
+template <class V> struct Tanh {
+    V x;
+    Exponential<V> e;
+
+    FASTBP_INLINE explicit Tanh(V x) : x(x), e(-2 * abs(x)) {}
+
+    FASTBP_INLINE V value() const {
+        V less = 1 - e.power, more = 1 + e.power;
+        V size = subtract_product(less * e.even, more, e.odd) / subtract_product(more * e.even, less, e.odd);
+        return times_sign(size, x);
+    }
+};
+
+template <class V> FASTBP_INLINE V tanh(V x) { return Tanh<V>(x).value(); }
 
 // Large but finite at -1 and 1.
 template <class V> FASTBP_INLINE V atanh(V x) {

@@ -109,7 +109,7 @@ class Steering:
 
         stalled = (self._idle >= PATIENCE[self._level]) & self._oscillates
         if stalled.any():
-            self._sweeper.shake(stalled & (self._level == 0))
+            self._sweeper.shake(stalled)
             self._level[stalled] += 1
             self._damping[stalled] = DAMPINGS[self._level[stalled]]
             self._idle[stalled], self._record[stalled] = 0, np.inf

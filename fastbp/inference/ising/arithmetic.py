@@ -55,7 +55,13 @@ def choose_arithmetic(
             )
         if method == "mean_field":
             return Arithmetic(MEAN_FIELD, dtype)
-        strong = schedule == "tree" or coupling > strongest_linear_coupling(options.tol, dtype)
+        # Two passes are meant to be exact, so they give up fewer digits for speed.
+        limit = (
+            FLOAT32_COUPLING
+            if schedule == "tree"
+            else strongest_linear_coupling(options.tol, dtype)
+        )
+        strong = coupling > limit
         return Arithmetic(LOG_BP if strong else TANH_BP, dtype)
 
     if not problem.model._beta.ndim:

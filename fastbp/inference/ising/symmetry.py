@@ -47,6 +47,7 @@ class Components:
 
     labels: np.ndarray
     count: int
+    frustrated: bool
 
     def add(self, totals: np.ndarray, sites: slice | np.ndarray, values: np.ndarray) -> None:
         """Add values (rows, sites) to the totals (rows, components)."""
@@ -76,6 +77,8 @@ class Retry:
         self, second: IsingSolution, residual: np.ndarray
     ) -> tuple[IsingSolution, np.ndarray]:
         """The better result for each component, and the rows that took any of the second."""
+        if self._is_known_to_gain(second, residual):
+            return second, np.ones(len(residual), bool)
         before, after = (self._log_z(solution) for solution in (self.first, second))
         better = self.undecided & gains(before, after, residual[:, None])
         if better.all() or not better.any():
@@ -87,6 +90,17 @@ class Retry:
             messages and ChosenMessages(first.messages, messages, chosen),
         )
         return IsingSolution(second.method, second.problem, state), better.any(axis=1)
+
+    def _is_known_to_gain(self, second: IsingSolution, residual: np.ndarray) -> bool:
+        """Without frustration or a field, an ordered fixed point always beats the symmetric one."""
+        components, fields = self.components, second.state.fields
+        return bool(
+            components.count == 1
+            and not (components.frustrated or second.problem.has_field())
+            and self.undecided.all()
+            and (residual <= 1e-6).all()
+            and (np.maximum(fields.max(axis=1), -fields.min(axis=1)) > 0.2).all()
+        )
 
     def _log_z(self, solution: IsingSolution) -> np.ndarray:
         totals = np.zeros(self.undecided.shape)
@@ -155,22 +169,26 @@ def _can_break(
 
 def _ordered_spins(problem: Problem, positive: np.ndarray) -> tuple[Components, np.ndarray]:
     """The components, and spins of low energy: one row, or one per problem if β changes sign."""
-    labels, spins = _low_energy_spins(problem, 1.0 if positive[0] else -1.0)
-    components = Components(labels, int(labels.max()) + 1)
-    if (positive == positive[0]).all():
-        return components, spins[None]
-    _, others = _low_energy_spins(problem, -1.0 if positive[0] else 1.0)
-    return components, np.where((positive == positive[0])[:, None], spins, others)
+    labels, spins, frustrated = _low_energy_spins(problem, 1.0 if positive[0] else -1.0)
+    spins = spins[None]
+    if (positive != positive[0]).any():
+        _, others, also = _low_energy_spins(problem, -1.0 if positive[0] else 1.0)
+        spins, frustrated = (
+            np.where((positive == positive[0])[:, None], spins, others),
+            frustrated or also,
+        )
+    return Components(labels, int(labels.max()) + 1, frustrated), spins
 
 
-def _low_energy_spins(problem: Problem, sign: float) -> tuple[np.ndarray, np.ndarray]:
+def _low_energy_spins(problem: Problem, sign: float) -> tuple[np.ndarray, np.ndarray, bool]:
+    """Each site's component and spin, and whether the couplings are frustrated."""
     topology, couplings = problem.topology, problem.couplings
     if (
         isinstance(topology, Lattice)
         and topology.is_whole_and_connected()
         and min(sign * couplings.low, sign * couplings.high) > 0
     ):
-        return np.broadcast_to(np.int32(0), topology.size), np.ones(topology.size, np.int8)
+        return np.broadcast_to(np.int32(0), topology.size), np.ones(topology.size, np.int8), False
 
     def along_forest(*passes: Callable[[np.ndarray], np.ndarray]) -> SignedForest:
         forest = SignedForest(topology.size)
@@ -190,7 +208,7 @@ def _low_energy_spins(problem: Problem, sign: float) -> tuple[np.ndarray, np.nda
     forest = along_forest(np.positive)
     labels, spins = forest.finish()
     if not forest.frustrated:
-        return labels, spins
+        return labels, spins, False
     # One stray bond in a spanning tree flips all that hangs from it. So also try the strongest
     # bonds first, and the two orders that the bonds' majority may ask for.
     strongest_first = [
@@ -204,4 +222,4 @@ def _low_energy_spins(problem: Problem, sign: float) -> tuple[np.ndarray, np.nda
     )
     # Gaps at fixed, irregular places, or a regular pattern could miss the unstable mode.
     kept = np.random.default_rng(0).integers(8, size=topology.size, dtype=np.int8) > 0
-    return labels, max(candidates, key=log_weight) * kept
+    return labels, max(candidates, key=log_weight) * kept, True
