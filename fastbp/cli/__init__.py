@@ -19,7 +19,7 @@ from fastbp.cli.ising import ising
 )
 @click.version_option(__version__)
 def fastbp() -> None:
-    """Belief propagation and mean field."""
+    """Belief propagation and mean field, for Ising models and LDPC codes."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

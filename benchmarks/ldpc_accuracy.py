@@ -1,0 +1,80 @@
+"""Checks error rates that take minutes to measure. Exits with 1 if a goal is missed.
+
+With FOLDER, the published curves in its curves.csv, for the matrices beside it. Always, the loss
+of int8 against float min-sum at a frame error rate of 1e-3.
+"""
+
+import csv
+import itertools
+import sys
+from pathlib import Path
+
+import click
+import numpy as np
+
+from fastbp import codes
+
+# Each code, and the range of Eb/N0 in which min-sum passes a frame error rate of 1e-3.
+QUANTISED = {
+    "5G, 300 in 3000": (lambda: codes.nr(300, 3000), 1.1, 1.4),
+    "5G, 500 in 2500": (lambda: codes.nr(500, 2500), 0.9, 1.15),
+    "Wi-Fi 1944, rate 1/2": (lambda: codes.wifi(1944, "1/2"), 1.5, 1.7),
+    "Wi-Fi 648, rate 5/6": (lambda: codes.wifi(648, "5/6"), 4.15, 4.4),
+    "5G, 2000 in 2250": (lambda: codes.nr(2000, 2250), 3.95, 4.15),
+}
+
+
+def published_curves(folder):
+    """Within a factor of 1.5 at each point down to 1e-4, and of 1.2 in the geometric mean."""
+    with (folder / "curves.csv").open() as file:
+        points = [p for p in csv.DictReader(file) if p["schedule"] and float(p["fer"]) >= 1e-4]
+    print(
+        "| Code | Decoder | Points | Least ratio | Greatest | Geometric mean |\n"
+        + "| --- " * 6
+        + "|"
+    )
+    names = ("code", "rule", "schedule", "max_iter", "scale")
+    for key, group in itertools.groupby(points, lambda point: [point[name] for name in names]):
+        name, rule, schedule, max_iter, scale = key
+        levels, published = np.array([(p["ebn0_db"], p["fer"]) for p in group], float).T
+        options = {
+            "rule": rule,
+            "schedule": schedule,
+            "max_iter": int(max_iter),
+            "scale": float(scale or 0) or None,
+        }
+        curve = codes.simulate(
+            codes.LdpcCode.load(folder / name), levels, frame_errors=300, rng=0, **options
+        )
+        ratios = curve.fer / published
+        mean = np.exp(np.log(ratios).mean())
+        figures = " | ".join(f"{ratio:.2f}" for ratio in (ratios.min(), ratios.max(), mean))
+        print(f"| {Path(name).stem} | {schedule} {rule} | {len(levels)} | {figures} |", flush=True)
+        yield max(ratios.max(), 1 / ratios.min()) < 1.5 and 1 / 1.2 < mean < 1.2
+
+
+def quantisation_loss():
+    """Within 0.1 dB, with default options, on the same random codewords and noise."""
+    print("| Code | Eb/N0 in float32 | Loss in int8 |\n| --- | --- | --- |")
+    for name, (make, *levels) in QUANTISED.items():
+        crossings = []
+        for dtype in ("float32", "int8"):
+            curve = codes.simulate(
+                make(), levels, frame_errors=200, rng=0, rule="min-sum", dtype=dtype
+            )
+            crossings.append(np.polyval(np.polyfit(np.log10(curve.fer), levels, 1), -3))
+        print(
+            f"| {name} | {crossings[0]:.2f} dB | {crossings[1] - crossings[0]:.2f} dB |", flush=True
+        )
+        yield crossings[1] - crossings[0] < 0.1
+
+
+@click.command(help=__doc__)
+@click.argument("folder", type=click.Path(exists=True, path_type=Path), required=False)
+def main(folder):
+    met = [*quantisation_loss(), *(published_curves(folder) if folder else ())]
+    sys.exit(0 if all(met) else 1)
+
+
+if __name__ == "__main__":
+    main()
