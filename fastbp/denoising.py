@@ -35,7 +35,7 @@ def posterior_mean(
     evidence = float(np.arctanh(1 - 2 * flips))
     if coupling is None:
         coupling = max(LEAST_COUPLING, (evidence + OUTVOTE) / (4 + 4 * DIAGONAL))
-    J = [coupling, coupling, coupling * DIAGONAL, coupling * DIAGONAL]
+    J = _couplings(grey.shape, coupling)
 
     def infer(field: np.ndarray) -> np.ndarray:
         return bp(Ising.grid(grey.shape, J, field, offsets=NEIGHBOURS), tol=0, max_iter=SWEEPS).mean
@@ -49,6 +49,16 @@ def posterior_mean(
             field = np.log(white / white.sum() * black.sum() / black) / 2
             mean = infer(field.astype(np.float32)[bins])
     return mean, flips
+
+
+def _couplings(shape: tuple[int, ...], coupling: float) -> list[np.ndarray | float]:
+    """Along the border they make up for the neighbours that it lacks, or specks would stay there."""
+    rows, columns = shape
+    across, down = (
+        np.full(sides, coupling, np.float32) for sides in ((rows, columns - 1), (rows - 1, columns))
+    )
+    across[[0, -1]] = down[:, [0, -1]] = coupling * (1.5 + DIAGONAL)
+    return [across, down, coupling * DIAGONAL, coupling * DIAGONAL]
 
 
 def _threshold(grey: np.ndarray) -> float:
