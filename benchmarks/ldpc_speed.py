@@ -81,8 +81,8 @@ def early_stopping(case, has_ldpc):
         case.code, case.ebn0, max_frames=frames, frame_errors=frames, rng=0, **INT8
     )
     runs = {decoder: case.aff3ct(decoder, frames, True) for decoder in AFF3CT_DECODERS}
-    # Within our interval a peer counts as accurate; if none is, the most accurate stands in.
-    limit = max(curve.fer_interval[0, 1], min(run.fer for run in runs.values()))
+    # Near our interval a peer counts as accurate; if none is, the most accurate stands in.
+    limit = max(1.5 * curve.fer_interval[0, 1], min(run.fer for run in runs.values()))
     name, best = min(
         ((n, run) for n, run in runs.items() if run.fer <= limit), key=lambda x: x[1].decoding
     )
@@ -145,7 +145,9 @@ def two_threads(case, has_ldpc):
     multiple=True,
     help="Its program. With several builds, each row takes the fastest.",
 )
-@click.option("--only", multiple=True, help="Run the groups whose names contain this.")
+@click.option(
+    "--only", multiple=True, help="Run the groups whose code and name contain this: '648 early'."
+)
 def main(aff3ct, only):
     has_ldpc = importlib.util.find_spec("ldpc") is not None
     if not has_ldpc:
@@ -158,7 +160,7 @@ def main(aff3ct, only):
             case = Case(make(), ebn0, Path(folder, "code.alist"), aff3ct)
             case.code.save(case.path)
             for group in (fixed_iterations, early_stopping, single_frames, two_threads):
-                if not only or any(part in group.__name__ for part in only):
+                if not only or any(part in f"{name} {group.__name__}" for part in only):
                     for *cells, ratio, goal in group(case, has_ldpc):
                         print(
                             "|", " | ".join([name, *cells, f"{ratio:.3g}x", goal]), "|", flush=True

@@ -46,7 +46,7 @@ def four_cycles(code):
 
 
 @pytest.mark.parametrize(
-    "shape", [(1, 1), (0, 5), (5, 12), (12, 5), (40, 41), (90, 200), (150, 150)]
+    "shape", [(1, 1), (0, 5), (5, 12), (12, 5), (40, 41), (90, 200), (150, 150), (400, 500)]
 )
 @pytest.mark.parametrize("density", [0.03, 0.2, 0.5, 1])
 def test_any_matrix_encodes_with_k_from_its_rank(rng, shape, density):

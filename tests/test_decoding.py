@@ -214,3 +214,17 @@ def test_decoding_builds_no_encoder_and_needs_a_fixed_working_set():
 def test_bad_input_is_named(llr, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         LdpcCode([[1, 1, 1]]).decode(llr, **options)
+
+
+@every_decoder
+@pytest.mark.parametrize("size", [30, 1e4, 1e300])
+def test_errors_among_huge_llrs_are_corrected_at_bits_of_low_degree(rng, decoder, size):
+    llr = np.where(rng.random((100, 648)) < 0.03, -size, size)
+    assert not codes.wifi(648, "1/2").decode(llr, **decoder).bits.any()
+    assert codes.nr(200, 600).decode(np.append(np.full(599, size), -size), **decoder).converged
+
+
+@every_decoder
+def test_a_majority_of_known_bits_does_not_drown_the_rest(rng, decoder):
+    llr = np.where(rng.random((50, 1150)) < 0.8, 1e4, rng.normal(14, 28**0.5, (50, 1150)))
+    assert codes.nr(1000, 1150).decode(llr, **decoder).converged.all()

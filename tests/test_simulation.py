@@ -36,7 +36,7 @@ def test_noise_is_gaussian_far_into_its_tails(instruction_set, rng):
     [
         ("awgn", 4, stats.norm.sf(np.sqrt(2 * 10**0.4))),
         ("bsc", 0.1, 3 * 0.1**2 * 0.9 + 0.1**3),
-        ("bec", 0.4, 0.4**3 / 2),  # an undecided bit is right half of the time
+        ("bec", 0.4, 0.4**3),
     ],
 )
 def test_a_repetition_code_has_its_closed_form_error_rate(channel, level, expected):

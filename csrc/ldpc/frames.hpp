@@ -18,6 +18,7 @@ template <template <class> class Rule, class Number> class FrameConverter {
     // A finite LLR can be outvoted by two checks, and an infinite one starts at the very top.
     static constexpr Real strongest = Rule<Vector<Number>>::strongest_llr;
     static constexpr Real finite_limit = 1.5 * strongest, infinite_limit = 2 * strongest;
+    static constexpr Real typical_limit = is_ratio ? 0.6 * strongest : 1e-3 * strongest;
     static constexpr Real infinity = __builtin_inf();
 
     const Code& code;
@@ -27,7 +28,7 @@ template <template <class> class Rule, class Number> class FrameConverter {
 public:
     // What `read` found out about a frame.
     struct Note {
-        float step;  // the LLR of one int8 level
+        Real step;  // the LLR that the rule takes as 1
         Number offset;
         bool has_nan, has_infinity;
     };
@@ -54,8 +55,12 @@ public:
             if (job.input != INT8) choose_step(note, largest);
             quantise(1 / note.step, job.input == INT8 ? 127 : finite_limit);
         } else {
+            // Messages must be able to outgrow the input, so a frame of huge LLRs is scaled down.
+            // That changes little, as sum-product is nearly linear there.
+            if (bit_cast<Real>(largest) > typical_limit) note.step = max(typical_size(largest) / typical_limit, Real(1));
+            const Real per_step = 1 / note.step;
             for (int64_t k = 0; k < code.columns; k += lanes<Reals>) {
-                Reals llr = load<Reals>(reals + k), size = limited(abs(llr), finite_limit);
+                Reals llr = load<Reals>(reals + k), size = limited(abs(llr) * per_step, finite_limit);
                 if constexpr (is_ratio) {
                     Reals odds = exp(-size);
                     store(row + k, llr > 0 ? 1 / odds : odds);
@@ -117,15 +122,21 @@ private:
             prefetch(reinterpret_cast<const void*>(uintptr_t(llr) + bytes + at));
         memset(reals + code.columns, 0, sizeof(Reals));
         if (sends_all()) {
-            for (int64_t k = 0, sent = code.sent; k < sent; ++k) reals[k] = Real(llr[k]);
+            for (int64_t k = 0, sent = code.sent; k < sent; ++k) reals[k] = narrowed(llr[k]);
             return;
         }
         memset(reals, 0, code.columns * sizeof(Real));
         for (const Span* span = code.spans; span < code.spans + code.span_count; ++span) {
             Real* __restrict to = reals + span->column;
             const Input* __restrict from = llr + span->source;
-            for (int k = 0, length = span->length; k < length; ++k) to[k] += Real(from[k]);
+            for (int k = 0, length = span->length; k < length; ++k) to[k] += narrowed(from[k]);
         }
+    }
+
+    // A finite LLR stays finite.
+    template <class Input> static FASTBP_INLINE Real narrowed(Input llr) {
+        if constexpr (sizeof(Input) <= sizeof(Real)) return Real(llr);
+        else return Real((abs(llr) > 1e30) & (abs(llr) < infinity) ? times_sign(1e30, llr) : llr);
     }
 
     bool sends_all() const { return code.span_count == 1 && code.sent == code.columns; }
@@ -140,13 +151,19 @@ private:
         return result;
     }
 
-    // The step follows the frame's geometric mean, so any scaling of the input serves. A second
-    // pass leaves out the huge values that mark known bits.
+    // The geometric mean of the sizes, without the huge ones that mark known bits.
+    Real typical_size(BitsOf<Real> largest) const {
+        constexpr BitsOf<Real> doubling = BitsOf<Real>(1) << Format<Real>::fraction_bits;
+        const BitsOf<Real> finite = bit_cast<BitsOf<Real>>(infinity) - 1;
+        const BitsOf<Real> all = mean_exponent(finite), lower = mean_exponent(all);
+        const bool two_groups = lower && lower + 5 * doubling / 2 < all;
+        const BitsOf<Real> limit = min(two_groups ? lower + 4 * doubling : all + 3 * doubling, finite);
+        return bit_cast<Real>(largest > limit ? mean_exponent(limit) : all);
+    }
+
+    // The step follows the frame's typical size, so any scaling of the input serves.
     void choose_step(Note& note, uint32_t largest) const {
-        constexpr uint32_t finite = 0x7f7fffff, eightfold = 3 << 23;
-        uint32_t typical = mean_exponent(finite);
-        if (largest > typical + eightfold) typical = mean_exponent(min(typical + eightfold, finite));
-        if (typical) note.step = max(bit_cast<float>(typical), 1e-30f) / typical_level();
+        if (float typical = typical_size(largest)) note.step = max(typical, 1e-30f) / typical_level();
         // A whole number of levels then makes the offset exactly.
         const float levels = float(int(min(job.offset / note.step + 0.5, 127.0)));
         if (levels >= 1 && levels < 127) note.step = float(job.offset) / levels;
@@ -160,18 +177,19 @@ private:
     }
 
     // The mean bit pattern of the non-zero sizes up to `limit`: nearly their geometric mean.
-    uint32_t mean_exponent(uint32_t limit) const {
+    BitsOf<Real> mean_exponent(BitsOf<Real> limit) const {
+        constexpr int dropped = 8 * sizeof(Real) - 16;
         uint64_t sum = 0, count = 0;
         for (int64_t start = 0; start < code.columns; start += 1 << 16) {
             BitsOf<Reals> part{}, counted{};
             for (int64_t k = start; k < min(start + (1 << 16), code.columns); k += lanes<Reals>) {
                 const auto size = bit_cast<BitsOf<Reals>>(abs(load<Reals>(reals + k)));
-                part = size - 1 < limit ? part + (size >> 16) : part;
+                part = size - 1 < limit ? part + (size >> dropped) : part;
                 counted = size - 1 < limit ? counted + 1 : counted;
             }
             for (int lane = 0; lane < lanes<Reals>; ++lane) sum += part[lane], count += counted[lane];
         }
-        return count ? uint32_t(sum / count) << 16 : 0;
+        return count ? BitsOf<Real>(sum / count) << dropped : 0;
     }
 
     void quantise(float per_step, float limit) {

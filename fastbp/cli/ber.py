@@ -8,7 +8,7 @@ from typing import Any
 import click
 import numpy as np
 
-from fastbp import codes
+from fastbp import checks, codes
 from fastbp.cli.output import PLOT_SUFFIXES, echo_row, plotting, write_csv
 from fastbp.cli.parameters import INPUT_FILE, Levels, OutputFile
 from fastbp.codes.decoding import DTYPES, RULES, SCHEDULES
@@ -111,6 +111,8 @@ def ber(
 
 def _make_code(text: str, seed: int | None) -> codes.LdpcCode:
     name, *parts = text.lower().split(":")
+    if parts and not Path(text).exists():
+        checks.one_of(name, "CODE is no file, so its first part", tuple(MAKERS))
     if name not in MAKERS or Path(text).is_file():
         return codes.LdpcCode.load(INPUT_FILE.convert(text, None, None))
     if len(parts) != len(MAKERS[name].split(":")):

@@ -49,6 +49,7 @@ class DecoderOptions:
     def __post_init__(self) -> None:
         checks.one_of(self.rule, "rule", RULES)
         checks.one_of(self.schedule, "schedule", SCHEDULES)
+        checks.one_of(self.early_stop, "early_stop", (True, False))
         self.max_iter = checks.integer(self.max_iter, "max_iter", 1)
         checks.require_size(self.max_iter, 2**31 - 1, "max_iter", "iterations")
         if self.threads is not None:

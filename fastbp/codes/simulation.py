@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastbp import checks
-from fastbp.codes.channels import Channel, resolve_channel
+from fastbp.codes.channels import Channel, bec, resolve_channel
 from fastbp.codes.decoding import DecoderOptions, decode_frames
 from fastbp.codes.error_curve import ErrorCurve, Tally
 from fastbp.codes.ldpc import LdpcCode
@@ -166,7 +166,9 @@ def _run_batch(
             f"channel must give LLRs of its input's shape {sent.shape}, not {np.shape(llr)}"
         )
 
-    decoded = decode_frames(code, llr, options, soft=False)
+    decoded = decode_frames(code, llr, options, soft=send is bec)
+    if send is bec:  # an erasure that is left is an error, though a guess might be right
+        np.copyto(decoded._bits, truth ^ 1, where=decoded._posterior == 0)
     counts = np.zeros(truth.shape[1], np.uint8)
     counts[code.message_positions] = 1
     errors = count_errors(truth, decoded._bits, counts)

@@ -5,8 +5,8 @@ from libcpp.vector cimport vector
 
 import numpy as np
 
-cdef extern from *:
-    int lowest_bit "__builtin_ctzll"(uint64_t) nogil
+cdef enum:
+    TABLED_WORDS = 4
 
 
 def to_words(const uint8_t[:, ::1] bits):
@@ -124,18 +124,27 @@ def multiply(const uint64_t[:, ::1] matrix, const uint64_t[:, ::1] words):
     """A matrix with bit-packed rows times each group of words."""
     product_array = np.empty((words.shape[0], matrix.shape[0]), np.uint64)
     cdef uint64_t[:, ::1] product = product_array
-    cdef Py_ssize_t group, row, k
-    cdef uint64_t total, entries
+    cdef Py_ssize_t group, row, k, byte, bit, subset
+    cdef uint64_t total, word
+    # Per 8 columns, the sum of every subset of their words. Tables are kept few, to stay in cache.
+    cdef uint64_t[:, ::1] sums = np.zeros((8 * TABLED_WORDS, 256), np.uint64)
+    cdef Py_ssize_t start, stop
+    product[:, :] = 0
     with nogil:
         for group in range(words.shape[0]):
-            for row in range(matrix.shape[0]):
-                total = 0
-                for k in range(matrix.shape[1]):
-                    entries = matrix[row, k]
-                    while entries:
-                        total ^= words[group, 64 * k + lowest_bit(entries)]
-                        entries &= entries - 1
-                product[group, row] = total
+            stop = 0
+            while stop < matrix.shape[1]:
+                start, stop = stop, min(stop + TABLED_WORDS, matrix.shape[1])
+                for k in range(64 * start, min(64 * stop, words.shape[1])):
+                    byte, bit, word = k // 8 - 8 * start, 1 << k % 8, words[group, k]
+                    for subset in range(bit):
+                        sums[byte, bit + subset] = sums[byte, subset] ^ word
+                for row in range(matrix.shape[0]):
+                    total = 0
+                    for k in range(start, stop):
+                        for byte in range(8):
+                            total ^= sums[8 * (k - start) + byte, matrix[row, k] >> 8 * byte & 255]
+                    product[group, row] ^= total
     return product_array
 
 
