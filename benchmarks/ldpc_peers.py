@@ -26,7 +26,7 @@ class Aff3ctRun:
 
 
 def run_aff3ct(programs, decoder, path, ebn0, frames, early_stop):
-    """The fastest of the builds that have this decoder. It sends zeros, which spares it encoding."""
+    """The fastest of the builds that have this decoder. It sends zeros, so need not encode."""
     options = (
         f"-C LDPC --enc-type AZCW --chn-implem FAST --mdm-implem FAST -t 1 -m {ebn0} -M {ebn0} "
         f"-e {frames} --sim-max-fra {frames} --ter-freq 0 --dec-type BP_HORIZONTAL_LAYERED "

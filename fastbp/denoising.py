@@ -52,7 +52,7 @@ def posterior_mean(
 
 
 def _couplings(shape: tuple[int, ...], coupling: float) -> list[np.ndarray | float]:
-    """Along the border they make up for the neighbours that it lacks, or specks would stay there."""
+    """Along the border they make up for its missing neighbours, or specks would stay there."""
     rows, columns = shape
     across, down = (
         np.full(sides, coupling, np.float32) for sides in ((rows, columns - 1), (rows - 1, columns))

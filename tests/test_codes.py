@@ -1,6 +1,5 @@
 """Making and encoding codes, and their files."""
 
-import gzip
 import hashlib
 import pickle
 import random
