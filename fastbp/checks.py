@@ -80,6 +80,12 @@ def integer(value: Any, name: str, least: int) -> int:
     return number
 
 
+def code_length(n: Any) -> int:
+    length = integer(n, "n", 1)
+    require_size(length, MAX_CODE_SIDE, "n", "bits")
+    return length
+
+
 def one_of(value: Any, name: str, choices: tuple[Any, ...]) -> None:
     if value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")

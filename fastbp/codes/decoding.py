@@ -69,11 +69,9 @@ class DecoderOptions:
             raise ValueError(f"offset must be a number, not negative, not {self.offset!r}")
 
     def resolved(self, code: LdpcCode, llr: np.ndarray) -> DecoderOptions:
-        """With numbers for `scale` and `offset`."""
+        """With numbers for min-sum's `scale` and `offset`."""
         if self.rule != "min-sum":
-            options = replace(self)
-            options.scale, options.offset = 1.0, 0.0
-            return options
+            return self
         scale, offset = self.scale, self.offset
         if scale is None and offset is None:
             scale, offset = default_correction(code, llr.dtype == np.int8)

@@ -27,7 +27,7 @@ def regular(n: int, dv: int, dc: int, rng: Any = None) -> LdpcCode:
     >>> regular(1008, 3, 6, rng=0)
     LdpcCode(n=1008, H=504 x 1008 with 3024 ones)
     """
-    n, dv, dc = _length(n), checks.integer(dv, "dv", 1), checks.integer(dc, "dc", 1)
+    n, dv, dc = checks.code_length(n), checks.integer(dv, "dv", 1), checks.integer(dc, "dc", 1)
     if n * dv % dc:
         raise ValueError(f"n × dv must be a multiple of dc, but {n} × {dv} is not one of {dc}")
     return irregular(n, dv, dc, rng)
@@ -46,7 +46,7 @@ def irregular(
     >>> irregular(1000, {2: 0.3, 3: 0.3, 8: 0.4}, {6: 0.3, 7: 0.7}, rng=0).rate
     0.5
     """
-    n = _length(n)
+    n = checks.code_length(n)
     bits, parities = (
         checked_degrees(bit_degrees, "bit_degrees"),
         checked_degrees(check_degrees, "check_degrees"),
@@ -72,12 +72,6 @@ def irregular(
     return LdpcCode(sparse.coo_array((np.ones(edges, np.uint8), graph.edges()), (rows, n)))
 
 
-def _length(n: int) -> int:
-    n = checks.integer(n, "n", 1)
-    checks.require_size(n, checks.MAX_CODE_SIDE, "n", "bits")
-    return n
-
-
 def _apportion(total: int, weights: np.ndarray) -> np.ndarray:
     return np.diff(np.round(total * np.cumsum(weights) / weights.sum()).astype(int), prepend=0)
 
@@ -86,16 +80,18 @@ def _rewire(
     graph: Rewiring, edges: int, rng: np.random.Generator, cycles: bool, tries: float
 ) -> int:
     """Gives the number of edges that are still faulty."""
-    everything = np.arange(edges, dtype=np.int32)
-    faulty, fewest, idle = everything[:0], edges + 1, 0
+
+    def all_faulty() -> np.ndarray:
+        no_partners = np.empty((edges, 0), np.int32)
+        return graph.improve(np.arange(edges, dtype=np.int32), no_partners, cycles)
+
+    faulty, fewest, idle = np.empty(0, np.int32), edges + 1, 0
     while idle < PATIENCE and tries > 0:
         # A swap can pass a fault on to another edge, so look at all before stopping.
-        if not len(faulty) and not len(
-            faulty := graph.improve(everything, np.empty((edges, 0), np.int32), cycles)
-        ):
+        if not len(faulty) and not len(faulty := all_faulty()):
             return 0
         tries -= len(faulty)
         idle, fewest = (0, len(faulty)) if len(faulty) < fewest else (idle + 1, fewest)
         partners = rng.integers(edges, size=(len(faulty), PARTNERS), dtype=np.int32)
         faulty = graph.improve(faulty, partners, cycles)
-    return len(graph.improve(everything, np.empty((edges, 0), np.int32), cycles))
+    return len(all_faulty())

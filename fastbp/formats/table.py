@@ -82,7 +82,7 @@ def read_rows(path: PathLike) -> Rows:
         rows.fail(0, "these may be column numbers or data; delete the row, or write 2.0 for 2")
 
     text = "\n".join(rows.lines)
-    rows.maybe_one_column = bool(re.fullmatch(r"(-?\d+(,\d+)?\n)*", text + "\n")) and "," in text
+    rows.maybe_one_column = "," in text and bool(re.fullmatch(r"(-?\d+(,\d+)?\n)*", text + "\n"))
     if gap := re.search(r"[,;|] *[,;|]", text):
         rows.fail(text.count("\n", 0, gap.start()), "a cell is empty")
     # Where something else parts the cells, a comma within one is a decimal mark.

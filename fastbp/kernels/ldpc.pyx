@@ -69,7 +69,8 @@ cdef class TannerGraph:
         cdef Decoding job = Decoding(
             options.rule == "min-sum", options.schedule == "flooding", options.early_stop,
             number_type(options.dtype.itemsize), number_type(llr.itemsize), options.max_iter,
-            options.scale, options.offset, len(llr), address(llr), <uint8_t*>address(bits),
+            options.scale or 1, options.offset or 0,
+            len(llr), address(llr), <uint8_t*>address(bits),
             NULL, <uint8_t*>address(converged), <int32_t*>address(iterations),
         )
         if posterior is not None:

@@ -47,8 +47,7 @@ def nr(
     >>> code.k, code.n
     (1000, 6000)
     """
-    k, n = checks.integer(k, "k", 1), checks.integer(n, "n", 1)
-    checks.require_size(n, checks.MAX_CODE_SIDE, "n", "bits")
+    k, n = checks.integer(k, "k", 1), checks.code_length(n)
     checks.one_of(checks.integer(rv, "rv", 0), "rv", (0, 1, 2, 3))
     checks.one_of(
         checks.integer(bits_per_symbol, "bits_per_symbol", 1),
