@@ -1,9 +1,14 @@
+import os
 import signal
+import subprocess
+import sys
+import textwrap
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+import fastbp
 from fastbp.cli import main
 from fastbp.kernels import isa
 
@@ -41,6 +46,36 @@ def run(capsys, monkeypatch, tmp_path):
         return printed
 
     return run
+
+
+@pytest.fixture
+def capped(tmp_path):
+    """Runs a snippet, with `np` and `fastbp`, in a child of 3 GB. Gives what it prints."""
+    if sys.platform != "linux" or "ASAN_OPTIONS" in os.environ:
+        pytest.skip("a cap on memory needs Linux, without the address sanitizer")
+
+    def capped(snippet):
+        program = (
+            "import resource; resource.setrlimit(resource.RLIMIT_AS, (3 << 30, 3 << 30))\n"
+            "import numpy as np, fastbp\n" + textwrap.dedent(snippet)
+        )
+        # Each thread of OpenBLAS reserves address space.
+        environment = os.environ | {
+            "OPENBLAS_NUM_THREADS": "1",
+            "PYTHONPATH": str(Path(fastbp.__file__).parents[1]),
+        }
+        child = subprocess.run(
+            [sys.executable, "-c", program],
+            capture_output=True,
+            text=True,
+            timeout=120,
+            cwd=tmp_path,
+            env=environment,
+        )
+        assert child.returncode == 0, child.stderr
+        return child.stdout
+
+    return capped
 
 
 @pytest.fixture
