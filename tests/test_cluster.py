@@ -63,7 +63,8 @@ def test_the_command_on_ranks_prints_and_writes_what_one_process_does(run, rng, 
 
 
 def test_the_manuals_program_prints_what_it_says(tmp_path):
-    page = (Path(__file__).parents[1] / "docs" / "cluster.md").read_text("utf-8")
+    page = (Path(__file__).parents[1] / "docs" / "gpu-and-mpi.md").read_text("utf-8")
+    page = page.partition("\n## MPI")[2]
     program, printed = re.search(r"```python\n(.*?)```.*?```text\n(.*?)```", page, re.S).groups()
     ended = launch(2, "-c", program, cwd=tmp_path)
     assert (ended.stdout, ended.stderr) == (printed, "")

@@ -1,1 +1,1 @@
-"""A lattice in slabs, one for each MPI process. docs/cluster.md describes it."""
+"""A lattice in slabs, one for each MPI process. docs/gpu-and-mpi.md describes it."""
