@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import math
 import numbers
 import operator
-import os
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastbp import machine
 from fastbp.gpu import is_on_gpu
 
 MAX_SITES = 2**31 - 1
@@ -19,6 +20,7 @@ MAX_EDGES = 2**30 - 1
 MAX_STATES = 2**24
 MAX_TABLE_AXES = 30  # NumPy 1 has 32, and a batch of tables takes two more
 MAX_CODE_SIDE = 2**26  # the rows or columns of a parity-check matrix
+SURELY_FITS = 2**24  # bytes, for which the system is not asked
 DEVICES = ("cpu", "cuda")
 # Leaves room for any sum over a model in float64.
 MAX_MAGNITUDE = 1e100
@@ -27,9 +29,7 @@ ROUNDING_OF_SUMS = 0.011
 
 Options = TypeVar("Options")
 
-_MEMORY = (
-    os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 2**63
-)
+_MEMORY = math.inf  # a lower limit, for tests
 
 
 def rectangular(value: Any, name: str) -> np.ndarray:
@@ -225,13 +225,15 @@ def require_size(count: int, limit: int, name: str, things: str) -> None:
         raise ValueError(f"{name} gives {count:,} {things}, past the limit of {limit:,}")
 
 
-def physical_memory() -> int:
-    return _MEMORY
+def physical_memory() -> float:
+    """The bytes that this process may use."""
+    return min(_MEMORY, machine.memory()[0])
 
 
 def require_memory(size: float, what: str) -> None:
     """Refuse at once what the system would otherwise kill the process for."""
-    if size > _MEMORY:
+    if size > SURELY_FITS and size > (limit := physical_memory()):
         raise MemoryError(
-            f"{what} needs about {size / 2**30:,.1f} GiB; this machine has {_MEMORY / 2**30:.1f}"
+            f"{what} needs about {size / 2**30:,.1f} GiB of memory; "
+            f"{machine.memory()[1]} {limit / 2**30:.1f} GiB"
         )

@@ -6,6 +6,8 @@ import os
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
+from fastbp import machine
+
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
@@ -15,9 +17,9 @@ Result = TypeVar("Result")
 
 def default_threads() -> int:
     """The cores that this process may use, or OMP_NUM_THREADS if that is fewer."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    cores = machine.cores()
     asked = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
-    return min(cores or 1, int(asked)) if asked.isdecimal() and int(asked) else cores or 1
+    return min(cores, int(asked)) if asked.isdecimal() and int(asked) else cores
 
 
 class Workers:

@@ -70,6 +70,13 @@ class Sites:
         self.mask = mask  # flat: true where a site exists
         self.site_count = self.size if mask is None else int(np.count_nonzero(mask))
 
+    def shaped(self, values: np.ndarray) -> np.ndarray:
+        """From (rows, sites, ...) to (rows, *shape, ...). Writes NaN where no site exists."""
+        if self.mask is not None:
+            absent = ~self.mask.reshape(-1, *[1] * (values.ndim - 2))
+            np.copyto(values, np.nan, where=absent)
+        return values.reshape(len(values), *self.shape, *values.shape[2:])
+
 
 class Topology(Sites, ABC):
     """Sites, and a simple graph on them."""

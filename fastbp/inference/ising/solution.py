@@ -47,12 +47,12 @@ class IsingSolution:
         marginals = np.empty((*fields.shape, 2), fields.dtype)
         for sites in self.problem.site_blocks():
             _probabilities(fields[:, sites], marginals[:, sites])
-        return self._on_sites(marginals)
+        return self.problem.topology.shaped(marginals)
 
     def mean(self) -> np.ndarray:
         if self.model.values == (0, 1):
             return self.marginals()[..., 1].copy()
-        return self._on_sites(tanh_in_place(self.state.fields.copy()))
+        return self.problem.topology.shaped(tanh_in_place(self.state.fields.copy()))
 
     def factor_marginals(self) -> np.ndarray:
         tables = self._per_edge(4)
@@ -184,11 +184,6 @@ class IsingSolution:
     def _per_edge(self, *shape: int) -> np.ndarray:
         edges = self.problem.topology.edge_count
         return np.empty((self.problem.rows, edges, *shape), self.state.fields.dtype)
-
-    def _on_sites(self, values: np.ndarray) -> np.ndarray:
-        if (mask := self.problem.topology.mask) is not None:
-            values[:, ~mask] = np.nan
-        return values.reshape(len(values), *self.model.shape, *values.shape[2:])
 
 
 def _probabilities(fields: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
