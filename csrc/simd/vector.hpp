@@ -12,6 +12,8 @@
 #pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
 #endif
 #include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
 #endif
 
 namespace fastbp::FASTBP_ISA {
@@ -115,6 +117,23 @@ template <class V> FASTBP_INLINE V saturating_subtract(V a, V b) {
 FASTBP_ALL_TRAITS(16)
 #if defined(__SSE2__)
 FASTBP_X86(16, 128, _mm)
+#elif defined(__aarch64__)
+#define FASTBP_NEON_ZIPS(Number, Raw, suffix)                    \
+    FASTBP_BINARY(zip<false>, Number, 16, Raw, vzip1q_##suffix)  \
+    FASTBP_BINARY(zip<true>, Number, 16, Raw, vzip2q_##suffix)
+#define FASTBP_NEON_WHOLE(Number, Raw, suffix)                           \
+    FASTBP_NEON_ZIPS(Number, Raw, suffix)                                \
+    FASTBP_BINARY(saturating_add, Number, 16, Raw, vqaddq_##suffix)      \
+    FASTBP_BINARY(saturating_subtract, Number, 16, Raw, vqsubq_##suffix)
+#define FASTBP_NEON_REAL(Number, Raw, suffix)                                 \
+    FASTBP_NEON_ZIPS(Number, Raw, suffix)                                     \
+    template <> FASTBP_INLINE Vector<Number> sqrt(Vector<Number> x) {         \
+        return Vector<Number>(vsqrtq_##suffix(Raw(x)));                       \
+    }
+FASTBP_NEON_WHOLE(int8_t, int8x16_t, s8)
+FASTBP_NEON_WHOLE(int16_t, int16x8_t, s16)
+FASTBP_NEON_REAL(float, float32x4_t, f32)
+FASTBP_NEON_REAL(double, float64x2_t, f64)
 #endif
 
 #if defined(__AVX512F__)
