@@ -2,6 +2,8 @@
 
 import os
 import platform
+import shutil
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from glob import glob
 
@@ -20,9 +22,15 @@ VECTOR_SOURCES = {
     "fastbp.kernels.turbo": "csrc/turbo/kernels.cpp",
 }
 
+if sys.platform == "darwin":
+    # A universal Python would also compile each instruction set for the other architecture.
+    MACHINE = os.environ.setdefault("ARCHFLAGS", f"-arch {platform.machine()}").split()[-1]
+else:
+    MACHINE = platform.machine().lower()
+
 INSTRUCTION_SETS: dict[str, list[str]] = {"baseline": []}
 MACROS: list[tuple[str, str | None]] = []
-if platform.machine().lower() in ("x86_64", "amd64"):
+if MACHINE in ("x86_64", "amd64"):
     INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma"]
     INSTRUCTION_SETS["avx512"] = ["-mfma", "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"]
     MACROS.append(("FASTBP_X86_BUILDS", "1"))
@@ -30,8 +38,25 @@ if platform.machine().lower() in ("x86_64", "amd64"):
 # Contraction would round mirrored formulas differently, and break the symmetry of up and down.
 FLAGS = ["-std=c++17", "-O3", "-g0", "-ffp-contract=off"]
 
+# The memoryviews' support code, compiled once and not into every module.
+SHARED_MODULE = "fastbp.kernels._cython"
+
 
 class BuildPerInstructionSet(build_ext):
+    def build_extensions(self) -> None:
+        if self.compiler.compiler_type == "msvc":
+            # Microsoft's compiler has no vector extensions. Its linker takes clang-cl's objects.
+            self.compiler.initialize()
+            self.compiler.cc = shutil.which("clang-cl") or sys.exit(
+                "fastbp needs LLVM's clang-cl on the PATH, as well as Visual Studio's build tools"
+            )
+        super().build_extensions()
+
+    def spelled(self, flags: list[str]) -> list[str]:
+        return (
+            [f"/clang:{flag}" for flag in flags] if self.compiler.compiler_type == "msvc" else flags
+        )
+
     def build_extension(self, ext: Extension) -> None:
         def compile_for(name: str) -> str:
             return self.compiler.compile(
@@ -39,9 +64,10 @@ class BuildPerInstructionSet(build_ext):
                 output_dir=os.path.join(self.build_temp, name),
                 macros=[*MACROS, ("FASTBP_ISA", name)],
                 include_dirs=ext.include_dirs,
-                extra_postargs=FLAGS + INSTRUCTION_SETS[name],
+                extra_postargs=self.spelled(FLAGS + INSTRUCTION_SETS[name]),
             )[0]
 
+        ext.extra_compile_args = self.spelled(FLAGS)
         if ext.name in VECTOR_SOURCES:
             with ThreadPoolExecutor() as pool:
                 ext.extra_objects = list(pool.map(compile_for, INSTRUCTION_SETS))
@@ -65,7 +91,6 @@ kernels = Extension(
     language="c++",
     include_dirs=["csrc"],
     define_macros=MACROS,
-    extra_compile_args=FLAGS,
     depends=glob("csrc/**/*.?pp", recursive=True),
 )
 
@@ -73,7 +98,8 @@ setup(
     cmdclass={"build_ext": BuildPerInstructionSet, "build_py": BuildWithHeaders},
     options={"build_ext": {"parallel": os.cpu_count()}},
     ext_modules=cythonize(
-        [kernels],
+        [kernels, Extension(SHARED_MODULE, ["build/fastbp/kernels/_cython.cpp"])],
+        shared_utility_qualified_name=SHARED_MODULE,
         build_dir="build",
         compiler_directives={
             "language_level": 3,

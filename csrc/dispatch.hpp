@@ -1,6 +1,10 @@
 // The instruction sets that each family of kernels is built for (see setup.py).
 #pragma once
 
+#if defined(FASTBP_X86_BUILDS)
+#include <cpuid.h>
+#endif
+
 namespace fastbp {
 
 // In the order of NAMES in fastbp/kernels/isa.pyx.
@@ -8,11 +12,16 @@ enum InstructionSet { BASELINE, AVX2, AVX512 };
 
 inline InstructionSet best_instruction_set() {
 #if defined(FASTBP_X86_BUILDS)
-    // These also check that the operating system saves the registers.
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return BASELINE;
-    bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-                  __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
-    return avx512 ? AVX512 : AVX2;
+    // By CPUID, since __builtin_cpu_supports needs a library that Windows does not link.
+    const auto has = [](unsigned features, unsigned wanted) { return (features & wanted) == wanted; };
+    unsigned a, b, c, d, saved_registers;
+    if (!__get_cpuid(1, &a, &b, &c, &d) || !has(c, bit_OSXSAVE | bit_AVX | bit_FMA)) return BASELINE;
+    __asm__ volatile("xgetbv" : "=a"(saved_registers), "=d"(d) : "c"(0));
+    constexpr unsigned ymm = 0x06, zmm = 0xe6;
+    if (!has(saved_registers, ymm) || !__get_cpuid_count(7, 0, &a, &b, &c, &d) || !has(b, bit_AVX2))
+        return BASELINE;
+    const bool avx512 = has(b, bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL);
+    return avx512 && has(saved_registers, zmm) ? AVX512 : AVX2;
 #else
     return BASELINE;
 #endif

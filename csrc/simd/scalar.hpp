@@ -9,7 +9,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#if defined(__GNUC__)
+#if defined(__GNUC__) || defined(__clang__)
 #define FASTBP_INLINE inline __attribute__((always_inline))
 #else
 #define FASTBP_INLINE inline
