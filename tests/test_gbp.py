@@ -138,6 +138,23 @@ def test_cubes_and_listed_regions_minimise_the_free_energy_of_the_definition(rng
         assert_minimises(gbp(model, regions=regions, tol=1e-11), model, triangles)
 
 
+def test_regions_agree_on_an_overlap_whose_counting_number_is_zero(rng):
+    """The hub counts 1 in the wheel alone, and 0 with the edge that hangs from it."""
+    wheel = [(0, k) for k in range(1, 7)] + [(k, k % 6 + 1) for k in range(1, 7)]
+    model = on_edges(rng, 8, [*wheel, (0, 7)], 0.7)
+    regions = [[0, k, k % 6 + 1] for k in range(1, 7)] + [[0, 7]]
+    assert_minimises(gbp(model, regions=regions, tol=1e-11), model, regions)
+
+
+@pytest.mark.parametrize("edges", [50, 100, 190])
+def test_loops_are_never_far_worse_than_bp_however_dense_the_graph(rng, edges):
+    pairs = rng.permutation(list(itertools.combinations(range(20), 2)))[:edges]
+    model = on_edges(rng, 20, pairs, 0.2)
+    truth = fastbp.exact(model).mean
+    ours, bethe = gbp(model, regions="loops").mean, fastbp.bp(model).mean
+    assert np.abs(ours - truth).mean() < 1.5 * np.abs(bethe - truth).mean()
+
+
 def test_factors_as_regions_reach_a_fixed_point_of_bp_where_bp_oscillates(rng):
     model = square_lattice(rng, 10, 2.0, spread=0.2)
     with pytest.warns(ConvergenceWarning):

@@ -14,11 +14,11 @@ cimport cython
 from libc.math cimport INFINITY, exp, sqrt
 from libc.stdint cimport int32_t, int64_t
 from libcpp cimport bool
-from libcpp.map cimport map
 from libcpp.vector cimport vector
 
 from fastbp.kernels.isa cimport chosen_index
 from fastbp.kernels.network cimport Network, heed_interrupts
+from fastbp.kernels.projections cimport Projection, Projections
 from fastbp.kernels.terms cimport Term
 
 import numpy as np
@@ -26,14 +26,6 @@ import numpy as np
 cdef extern from "regions/api.hpp" namespace "fastbp" nogil:
     enum:
         BANDS, CELL
-
-    struct Projection:
-        int64_t width, kept_count, summed_count, part_size
-        const int32_t* index
-        const int32_t* from_
-        const int32_t* to
-        const int32_t* summed
-        bool in_a_row
 
     struct Plaquettes:
         int64_t rows, columns, band_rows
@@ -48,6 +40,8 @@ cdef extern from "regions/api.hpp" namespace "fastbp" nogil:
         double sweep_row(const Plaquettes&, int64_t, int) const
 
     const RegionKernels* region_kernels_for(int)
+
+ctypedef const Projection* Link
 
 CELL_SHAPE = CELL, BANDS
 
@@ -79,10 +73,8 @@ cdef class RegionTables:
     cdef const double[::1] counting
     cdef Py_ssize_t outer, inner
     cdef int64_t to_tangent, widest, most_marginals
-    cdef vector[int64_t] stride  # per variable, and 0 between calls
-    cdef vector[int64_t] key
-    cdef vector[Projection] links
-    cdef map[vector[int64_t], vector[int32_t]] patterns  # projections share their lists
+    cdef Projections projections
+    cdef vector[Link] links
     cdef readonly int64_t length
 
     def __init__(self, sizes, starts, members, firsts, counting, parent_starts, parents):
@@ -94,64 +86,15 @@ cdef class RegionTables:
         self.length = self.firsts[self.outer + self.inner] + self.to_tangent + 1
         self.widest = np.diff(firsts).max(initial=1)
         self.most_marginals = (np.diff(firsts)[self.outer:] * np.diff(parent_starts)).max(initial=1)
-        self.stride.resize(len(sizes))
+        self.projections = Projections(sizes, starts, members)
         cdef int64_t k, link, first, work = 0
         for k in range(self.inner):
             first = self.starts[self.outer + k]
             for link in range(self.parent_starts[k], self.parent_starts[k + 1]):
-                self.links.push_back(self._projection(
+                self.links.push_back(self.projections.of(
                     self.parents[link], &self.members[first], self.starts[self.outer + k + 1] - first
                 ))
                 heed_interrupts(&work, 64)
-
-    cdef Projection _projection(self, int64_t region, const int32_t* part, int64_t count) except *:
-        """Variables of `part` that have no choice need not be in the region."""
-        cdef Projection p = Projection(1, 1, 1, 1, NULL, NULL, NULL, NULL, True)
-        cdef int64_t axis, size, stride, own = 1, axes = self.starts[region + 1] - self.starts[region]
-        cdef int64_t within = 0
-        for axis in range(count - 1, -1, -1):
-            self.stride[part[axis]] = p.part_size
-            p.part_size *= self.sizes[part[axis]]
-        self.key.clear()
-        for axis in range(self.starts[region + 1] - 1, self.starts[region] - 1, -1):
-            size, stride = self.sizes[self.members[axis]], self.stride[self.members[axis]]
-            self.key.push_back(size)
-            self.key.push_back(stride)
-            if own < 64:
-                p.in_a_row &= stride == own
-                p.width *= size
-                within += 1
-            elif stride:
-                p.kept_count *= size
-            else:
-                p.summed_count *= size
-            own *= size
-        for axis in range(count):
-            self.stride[part[axis]] = 0
-        cdef vector[int32_t]* lists = &self.patterns[self.key]
-        cdef vector[int32_t] index, from_, to, summed
-        if lists.empty():
-            index.push_back(0)
-            from_, to, summed, own = index, index, index, 1
-            for axis in range(axes):
-                size, stride = self.key[2 * axis], self.key[2 * axis + 1]
-                if axis < within:
-                    _extend(index, size, stride)
-                elif stride:
-                    _extend(from_, size, own)
-                    _extend(to, size, stride)
-                else:
-                    _extend(summed, size, own)
-                own *= size
-            lists.insert(lists.end(), index.begin(), index.end())
-            lists.insert(lists.end(), from_.begin(), from_.end())
-            lists.insert(lists.end(), to.begin(), to.end())
-            lists.insert(lists.end(), summed.begin(), summed.end())
-        p.index = lists.data()
-        p.from_ = p.index + p.width
-        p.to = p.from_ + p.kept_count
-        p.summed = p.to + p.kept_count
-        return p
 
     def fill(
         self, double[::1] state, Network network, const double[::1] unary,
@@ -166,7 +109,7 @@ cdef class RegionTables:
         cdef Term term = Term(network, unary)
         cdef vector[double] scratch = vector[double](self.widest)
         cdef int64_t k, work = 0
-        cdef Projection p
+        cdef const Projection* p
         for k in range(terms.shape[0]):
             if not k or terms[k] != terms[k - 1]:
                 term.read(terms[k])
@@ -175,8 +118,8 @@ cdef class RegionTables:
             if homes[k] < 0:
                 state[self.length - 1] += term.logs[0]
                 continue
-            p = self._projection(homes[k], term.scope, term.count)
-            kernels.add(p, &state[self.firsts[homes[k]]], term.logs.data(), scratch.data())
+            p = self.projections.of(homes[k], term.scope, term.count)
+            kernels.add(p[0], &state[self.firsts[homes[k]]], term.logs.data(), scratch.data())
             heed_interrupts(&work, self.firsts[homes[k] + 1] - self.firsts[homes[k]])
 
     def measure(
@@ -190,13 +133,13 @@ cdef class RegionTables:
         cdef vector[double] logs, scratch = vector[double](self.widest)
         cdef int64_t k, i, work = 0
         cdef double total = 0, belief
-        cdef Projection p
+        cdef const Projection* p
         for k in range(terms.shape[0]):
             term.read(terms[k])
             logs.assign(term.logs.size(), 0)
             if homes[k] >= 0:
-                p = self._projection(homes[k], term.scope, term.count)
-                kernels.marginalise(p, &state[self.firsts[homes[k]]], logs.data(), scratch.data())
+                p = self.projections.of(homes[k], term.scope, term.count)
+                kernels.marginalise(p[0], &state[self.firsts[homes[k]]], logs.data(), scratch.data())
                 heed_interrupts(&work, self.firsts[homes[k] + 1] - self.firsts[homes[k]])
             if out is not None:
                 term.place(places[k])
@@ -246,7 +189,7 @@ cdef class RegionTables:
                 part[i] = state[first + i] / (self.parent_starts[k + 1] - self.parent_starts[k])
             for link in range(self.parent_starts[k], self.parent_starts[k + 1]):
                 first = self.firsts[self.parents[link]]
-                kernels.add(self.links[link], &state[first], part.data(), scratch.data())
+                kernels.add(self.links[link][0], &state[first], part.data(), scratch.data())
 
     def normalise(self, double[::1] state):
         """Makes each outer region's beliefs add up to 1. The constant is −inf if one's cannot."""
@@ -289,7 +232,7 @@ cdef class RegionTables:
                 for link in range(first, last):
                     marginal = &space[(link - first) * size]
                     kernels.marginalise(
-                        self.links[link], &state[self.firsts[self.parents[link]]], marginal, scratch
+                        self.links[link][0], &state[self.firsts[self.parents[link]]], marginal, scratch
                     )
                     for i in range(size):
                         belief[i] += power * marginal[i]
@@ -303,7 +246,7 @@ cdef class RegionTables:
                     marginal = &space[(link - first) * size]
                     residual = max(residual, kernels.step(marginal, belief, roots, multiplier, size))
                     kernels.add(
-                        self.links[link], &state[self.firsts[self.parents[link]]], marginal, scratch
+                        self.links[link][0], &state[self.firsts[self.parents[link]]], marginal, scratch
                     )
                 if rebound:
                     for i in range(size):
@@ -320,19 +263,10 @@ cdef class RegionTables:
             link, first = self.parent_starts[k], self.firsts[self.outer + k]
             size = self.links[link].part_size
             kernels.marginalise(
-                self.links[link], &state[self.firsts[self.parents[link]]], logs.data(), roots.data()
+                self.links[link][0], &state[self.firsts[self.parents[link]]], logs.data(), roots.data()
             )
             kernels.normalise(logs.data(), roots.data(), size)
             for i in range(size):
                 if logs[i] > -INFINITY:
                     total -= roots[i] * roots[i] * (self.counting[k] * logs[i] + state[first + i])
         return total
-
-
-cdef int _extend(vector[int32_t]& offsets, int64_t size, int64_t stride) except -1:
-    """Gives a list of offsets a new first axis."""
-    cdef int64_t state, i, count = offsets.size()
-    for state in range(1, size):
-        for i in range(count):
-            offsets.push_back(offsets[i] + state * stride)
-    return 0

@@ -123,9 +123,10 @@ def choose(request: Request, model: Discrete, flat: Flat) -> RegionGraph:
         loops = short_loops(scopes)
     elif request.kind is None and box is None:
         loops = faces(scopes, bits, request.bits)
-    if request.kind != "loops" and (box is None or may_be_a_tree(request, lattice)):
+    is_tiled = box is not None or loops is not None
+    if not is_tiled or (request.kind is None and may_be_a_tree(request, lattice if box else None)):
         joined = _join_graph(flat, scopes, request.bits)
-        if joined.is_tree or (box is None and loops is None):
+        if joined.is_tree or not is_tiled:
             return joined
     if loops is not None:
         return covering("loops", grown(loops, bits, request.bits, bool(request.size)))
@@ -178,7 +179,7 @@ def _box_graph(geometry: Geometry, box: tuple[int, ...], free: Sets) -> RegionGr
         counting.append(np.full(parts[-1].shape[0], (-1.0) ** sum(shorter)))
     inner = stacked(*parts[1:])
     parents = supersets(inner, parts[0])
-    return RegionGraph.counted("boxes", parts[0], inner, parents, np.concatenate(counting[1:]))
+    return RegionGraph.ordered("boxes", parts[0], inner, parents, np.concatenate(counting[1:]))
 
 
 def _boxes(geometry: Geometry, box: tuple[int, ...], shorter: tuple[int, ...]) -> np.ndarray:

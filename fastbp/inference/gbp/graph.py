@@ -16,6 +16,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from fastbp import checks
+from fastbp.kernels.region_sets import find_supersets
 
 Sets: TypeAlias = sparse.csr_array
 
@@ -38,19 +39,22 @@ class RegionGraph:
         parents, lengths = supersets(inner, outer), np.diff(inner.indptr)
         counting = 1.0 - np.diff(parents.indptr)
         above = supersets(inner, inner)
-        for length in np.unique(lengths)[::-1]:
+        for length in np.flatnonzero(np.bincount(lengths))[::-1]:
             level = np.flatnonzero(lengths == length)
             counting[level] -= above[level] @ (counting * (lengths > length))
-        return cls.counted(kind, outer, inner, parents, counting)
+        # One that does not count is still needed where nothing else makes its parents agree.
+        needed = counting != 0
+        idle = np.flatnonzero(~needed)
+        needed[idle] = _falls_apart(idle, above, parents)
+        return cls.ordered(kind, outer, inner[needed], parents[needed], counting[needed])
 
     @classmethod
-    def counted(
+    def ordered(
         cls, kind: str, outer: Sets, inner: Sets, parents: Sets, counting: np.ndarray
     ) -> RegionGraph:
-        """Keeps the inner regions that count, in an order that runs through memory once."""
-        kept = np.flatnonzero(counting)
-        kept = kept[np.argsort(parents.indices[parents.indptr[kept + 1] - 1], kind="stable")]
-        return cls(kind, outer, inner[kept], parents[kept], counting[kept]).leaves_first()
+        """With the inner regions in an order that runs through memory once."""
+        order = np.argsort(parents.indices[parents.indptr[1:] - 1], kind="stable")
+        return cls(kind, outer, inner[order], parents[order], counting[order]).leaves_first()
 
     @classmethod
     def bethe(cls, scopes: Sets) -> RegionGraph:
@@ -72,7 +76,7 @@ class RegionGraph:
     def _junction_tree(cls, kind: str, outer: Sets) -> RegionGraph | None:
         """If there is one, it is a spanning tree with the greatest overlaps."""
         tree = csgraph.minimum_spanning_tree(-sparse.triu(overlaps(outer, outer), 1)).tocoo()
-        if -tree.sum() < outer.nnz - len(np.unique(outer.indices)):
+        if -tree.sum() < outer.nnz - np.count_nonzero(np.bincount(outer.indices)):
             return None
         labels = Sets(outer[tree.row].multiply(outer[tree.col]))
         return cls.joined(kind, outer, labels, np.column_stack([tree.row, tree.col]))
@@ -138,26 +142,40 @@ def overlaps(a: Sets, b: Sets) -> Sets:
     return Sets(a @ b.T)
 
 
-def supersets(parts: Sets, wholes: Sets) -> Sets:
+def supersets(parts: Sets, wholes: Sets, first_only: bool = False) -> Sets:
     """Per part that is not empty, the wholes that contain it."""
-    # Only the holders of a part's rarest variable can, which spares a hub quadratic work.
-    holders = Sets(wholes.T)
-    lengths = np.diff(parts.indptr)
-    filled = np.flatnonzero(lengths)
-    keys = np.diff(holders.indptr).astype(np.int64)[parts.indices] << 32 | parts.indices
-    rarest = np.minimum.reduceat(keys, parts.indptr[filled]) if len(filled) else filled
-    checks.require_memory(48 * float((rarest >> 32) @ lengths[filled]), "these regions")
-    pairs = holders[rarest & 0xFFFFFFFF].tocoo()
-    part, whole = filled[pairs.row], pairs.col
-    inside = np.diff(Sets(parts[part].multiply(wholes[whole])).indptr) == lengths[part]
-    shape = parts.shape[0], wholes.shape[0]
-    return ones(sparse.coo_array((inside.astype(np.int32), (part, whole)), shape=shape))
+    most = min(checks.physical_memory() / 48, 2**30)
+    holders = narrow(wholes.T.tocsr())
+    found = find_supersets(narrow(parts), narrow(wholes), holders, first_only, most)
+    if found is None:
+        raise MemoryError(f"these regions lie within one another over {most:,.0f} times")
+    return ragged(*found, wholes.shape[0])
+
+
+def narrow(sets: Sets) -> Sets:
+    """With the 32-bit indices that kernels take."""
+    checks.require_size(sets.nnz, 2**31 - 1, "this choice of regions", "members")
+    sets.indices, sets.indptr = (np.asarray(a, np.int32) for a in (sets.indices, sets.indptr))
+    return sets
 
 
 def maximal(sets: Sets) -> Sets:
     """Without those that are empty, repeated or within another."""
     sets = sets[np.sort(np.unique(sets @ _tags(sets), return_index=True)[1])]
     return sets[np.flatnonzero(np.diff(supersets(sets, sets).indptr) == 1)]
+
+
+def _falls_apart(chosen: np.ndarray, above: Sets, parents: Sets) -> np.ndarray:
+    """Per chosen inner region, whether the larger ones leave its parents in several groups."""
+    nodes, larger, width = parents[chosen].tocoo(), above[chosen].tocoo(), parents.shape[1]
+    is_strict = larger.col != chosen[larger.row]
+    owners, links = larger.row[is_strict].astype(np.int64), parents[larger.col[is_strict]].tocoo()
+    keys = nodes.row.astype(np.int64) * width + nodes.col
+    ends = np.searchsorted(keys, owners[links.row] * width + links.col)
+    ties = sparse.csr_array((links.data, (links.row, ends)), shape=(len(owners), len(keys)))
+    groups = csgraph.connected_components(ties.T @ ties, directed=False)[1]
+    firsts = np.unique(groups, return_index=True)[1]
+    return np.bincount(nodes.row[firsts], minlength=len(chosen)) > 1
 
 
 def _tags(sets: Sets) -> np.ndarray:
@@ -171,8 +189,8 @@ def _intersections(outer: Sets) -> Sets:
     found, newest, known = [outer[:0]], outer, outer @ tags
     while newest.shape[0]:
         pairs = overlaps(newest, tagged).tocoo()
-        names, firsts = np.unique(pairs.data, return_index=True)
-        fresh = firsts[~np.isin(names, known)]
+        firsts = np.unique(np.append(known, pairs.data), return_index=True)[1] - len(known)
+        fresh = firsts[firsts >= 0]
         newest = ones(newest[pairs.row[fresh]].multiply(outer[pairs.col[fresh]]))
         known = np.concatenate([known, pairs.data[fresh]])
         found.append(newest)

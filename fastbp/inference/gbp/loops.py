@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from fastbp.inference.gbp.graph import Sets, ones, overlaps, sets_of, stacked
+from fastbp.inference.gbp.graph import Sets, narrow, ones, overlaps, sets_of, stacked
+from fastbp.kernels.region_sets import find_loops
 
-# With more short loops than this for each factor, counting numbers grow wild.
+# With more short loops than this for each factor, too many are crowded to be worth listing.
 MOST_LOOPS = 20
 # A planar graph has a face for each independent cycle, and few neighbours for most variables.
 FACES_PER_CYCLE = 0.6, 1.4
@@ -20,22 +21,23 @@ def faces(scopes: Sets, bits: np.ndarray, limit: float) -> Sets | None:
     if np.diff(scopes.indptr).max() > 2 or degrees @ degrees > MEAN_SQUARE_DEGREE * variables:
         return None
     cycles = scopes.shape[0] - variables + 1
-    loops = _loops(scopes, FACES_PER_CYCLE[1] * cycles)
-    if loops is None or np.count_nonzero(loops @ bits <= limit) < max(
-        FACES_PER_CYCLE[0] * cycles, 1
-    ):
+    if (loops := short_loops(scopes, FACES_PER_CYCLE[1] * cycles)) is None:
         return None
-    return loops
+    fitting = np.count_nonzero(loops @ bits <= limit)
+    return loops if fitting >= max(FACES_PER_CYCLE[0] * cycles, 1) else None
 
 
-def short_loops(scopes: Sets) -> Sets:
-    """The variables of each triangle, and of each loop of four that has no chord."""
-    if (loops := _loops(scopes, MOST_LOOPS * scopes.shape[0])) is None:
-        raise ValueError(
-            f"regions='loops' is for sparse models, and this one has over {MOST_LOOPS} short "
-            "loops for each factor; use regions='join graph'"
-        )
-    return loops
+def short_loops(scopes: Sets, most: float | None = None) -> Sets | None:
+    """Triangles, and loops of four without a chord. None past `most`, or if most are crowded."""
+    holders = Sets(scopes.T)
+    graph = overlaps(holders, holders)
+    # With the hubs first, no path that is followed leads through one.
+    order = np.argsort(-np.diff(graph.indptr), kind="stable")
+    most = MOST_LOOPS * scopes.shape[0] if most is None else most
+    if (corners := find_loops(narrow(graph[order][:, order]), most)) is None:
+        return None
+    kept = corners[~_crowded(corners)]
+    return sets_of(order[kept], len(order)) if 2 * len(kept) >= len(corners) else None
 
 
 def grown(loops: Sets, bits: np.ndarray, limit: float, grow: bool) -> Sets:
@@ -52,24 +54,14 @@ def grown(loops: Sets, bits: np.ndarray, limit: float, grow: bool) -> Sets:
     return stacked(*found)
 
 
-def _loops(scopes: Sets, most: float) -> Sets | None:
-    holders = Sets(scopes.T)
-    graph = overlaps(holders, holders)
-    # With the hubs first, no path that is followed leads through one.
-    order = np.argsort(-np.diff(graph.indptr), kind="stable")
-    graph = graph[order][:, order]
-    near = [set(row.tolist()) for row in np.split(graph.indices, graph.indptr[1:-1])]
-    loops: list[tuple[int, ...]] = []
-    for first, neighbours in enumerate(near):
-        between: dict[int, list[int]] = {}
-        for middle in sorted(v for v in neighbours if v > first):
-            for far in near[middle]:
-                if far in neighbours and far > middle:
-                    loops.append((first, middle, far))
-                elif far > first and far not in neighbours:
-                    others = between.setdefault(far, [])
-                    loops += [(first, middle, far, v) for v in others if v not in near[middle]]
-                    others.append(middle)
-            if len(loops) > most:
-                return None
-    return ones(sets_of(loops, len(order))[:, np.argsort(order)])
+def _crowded(corners: np.ndarray) -> np.ndarray:
+    """Whether a loop has a side in more than two triangles or four squares, or such a mixture.
+
+    There the counting numbers grow, and the free energy has false minima far below the true one.
+    """
+    following = np.roll(corners, -1, axis=1)
+    sides = np.minimum(corners, following).astype(np.int64) << 32 | np.maximum(corners, following)
+    is_side = corners != following
+    loads = is_side * np.where(is_side.all(axis=1, keepdims=True), 1, 2)
+    side = np.unique(sides.ravel(), return_inverse=True)[1]
+    return np.bincount(side, loads.ravel())[side].reshape(-1, 4).max(axis=1) > 4

@@ -54,7 +54,8 @@ def gbp(
     model : Ising, Pairwise, FactorGraph or BayesNet
     regions : list of lists of variables, "factors", "loops" or "join graph", optional
         By default boxes on a lattice, such as plaquettes, and otherwise a join graph. "factors"
-        gives Bethe's approximation. A factor that lies in no region becomes one.
+        gives Bethe's approximation, and "loops" a join graph where loops are too dense to help.
+        A factor that lies in no region becomes one.
     size : int, optional
         The most entries in the table of a region that is chosen. By default 256, with boxes of
         side 2. A larger size is slower and as a rule more accurate, and at last exact.
@@ -91,10 +92,11 @@ def gbp(
     options = Options(
         max_iter, tol, damping, schedule, init, dtype, threads, device, progress, callback, rng
     )
+    options.deadline = deadline
     options.require_cpu("gbp")
     if schedule not in (None, "sequential"):
         raise ValueError(f"gbp has the 'sequential' schedule only, not {schedule!r}")
-    beliefs = solve(Job.of(model, evidence, regions, size), options, deadline)
+    beliefs = solve(Job.of(model, evidence, regions, size), options)
     warn_unless_converged(beliefs._run, options, "gbp", stacklevel=2)
     return beliefs
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -23,25 +22,17 @@ GUIDE = Options(max_iter=100, tol=1e-4, progress=False)
 SETTLED = 1e-5
 
 
-def solve(job: Job, options: Options, deadline: float) -> Beliefs:
+def solve(job: Job, options: Options) -> Beliefs:
     checks.require_memory(job.cost().bytes, "these regions")
 
     def attempt(loops: Sequence[DoubleLoop], active: np.ndarray | None = None) -> Run:
-        last = time.perf_counter()
-
         def observe(run: Run) -> None:
-            nonlocal last
-            if options.callback:
-                snapshots = [loop.snapshot() for loop in loops]
-                options.callback(Beliefs("gbp", job.solution(snapshots), run))
-            before, last = last, time.perf_counter()
-            if 2 * last - before > deadline:
-                raise StopIteration
+            assert options.callback
+            options.callback(Beliefs("gbp", job.solution([loop.snapshot() for loop in loops]), run))
 
         with Workers(options.threads) as workers:
             sweeper = RegionSweeper(loops, workers, options.damping is not None)
-            watched = options.callback or deadline < np.inf
-            return drive(sweeper, options, "gbp", observe if watched else None, active)
+            return drive(sweeper, options, "gbp", observe if options.callback else None, active)
 
     loops = job.start(job.given_start(options))
     phases = None if options.keeps_its_phase or job.cost().exact else Phases(job, options)

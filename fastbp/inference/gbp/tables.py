@@ -63,12 +63,11 @@ class Layout:
 
     @cached_property
     def holders(self) -> Sets:
-        """The regions that contain each term, in the order of `homes`."""
+        """The regions that contain each term, in the order of `homes`. Plain BP needs only one."""
         count = len(self._sizes)
         terms = stacked(ragged(*self._scopes, count), sets_of(np.arange(count)[::-1, None], count))
         terms.data *= self._sizes[terms.indices] > 1
-        regions = self.graph.outer if self.graph.is_bethe_like else self._regions
-        return supersets(ones(terms), ones(regions.copy()))
+        return supersets(ones(terms), self._regions, first_only=self.graph.is_bethe_like)
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "kernel"}

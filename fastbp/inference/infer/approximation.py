@@ -213,7 +213,8 @@ class Approximation:
         runs = []
         for number, start in enumerate(starts if self.is_warm and not cost.exact else [None]):
             options = self._options(start, 1 / (len(starts) - number))
-            runs.append(solve(job, options, options.deadline - SECONDS_PER_BYTE * cost.bytes))
+            options.deadline -= SECONDS_PER_BYTE * cost.bytes
+            runs.append(solve(job, options))
         change = float(np.nanmax(np.abs(runs[0].marginals - self.main.marginals)))
         worst = max(np.max(run.residual) for run in runs)
         before = np.max(self.main.residual)
