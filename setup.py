@@ -18,7 +18,8 @@ VECTOR_SOURCES = {
     "fastbp.kernels.ising": "csrc/ising/kernels.cpp",
     "fastbp.kernels.ldpc": "csrc/ldpc/kernels.cpp",
     "fastbp.kernels.regions": "csrc/regions/kernels.cpp",
-    "fastbp.kernels.spin_chains": "csrc/sampling/kernels.cpp",
+    "fastbp.kernels.spin_chains": "csrc/sampling/spins.cpp",
+    "fastbp.kernels.table_chains": "csrc/sampling/tables.cpp",
     "fastbp.kernels.turbo": "csrc/turbo/kernels.cpp",
 }
 

@@ -79,12 +79,33 @@ def binary_tables(rng):
     return Pairwise.grid((2, 3), rng.normal(0, 0.5, (2, 3, 2)), rng.normal(0, 0.7, (7, 2, 2)))
 
 
+def distances(rng):
+    model = FactorGraph()
+    for name, count in enumerate([5, 4, 20]):
+        model.add_variable(name, count)
+    model.add_factor([0, 1], fastbp.TruncatedQuadratic(0.3, 5))
+    model.add_factor([2, 1], fastbp.TruncatedLinear(-0.2, 2.5))
+    model.add_factor([0, 2], rng.uniform(0.2, 2, (5, 20)))
+    return model
+
+
+def vast_penalties(rng, q, size):
+    unary = rng.normal(0, 0.5, (2, 3, q))
+    unary[0, 1, 0] = unary[1, 1, 1] = -size
+    return Pairwise.grid((2, 3), unary, rng.normal(0, 0.7, (7, q, q)))
+
+
 ISING = ("exact", "gibbs", "swendsen-wang", "tempering")
 ANY, HARD = ("exact", "gibbs", "tempering"), ("exact", "tempering")
 MODELS = {
     "glass": (glass, ISING),
     "ferromagnet": (lambda rng: Ising.grid((3, 3), 0.5, rng.normal(0, 0.2, (3, 3))), ISING),
     "beyond float32": (lambda rng: Ising.grid((2, 3), 0.5, [[1e9, 0, 0.3], [0, 0, 0]]), ISING),
+    "vast penalties": (lambda rng: vast_penalties(rng, 2, 1e30), ISING),
+    "vast among three": (lambda rng: vast_penalties(rng, 3, 1e99), ANY),
+    "vast on pairs": (lambda rng: Pairwise.grid((2, 3), [0, 0.5], [[0, 0], [0, -1e6]]), ANY),
+    "offset": (lambda rng: Pairwise.grid((2, 3), [0, 1], [[-900, -901], [-900, -np.inf]]), ANY),
+    "distances": (distances, ANY),
     "binary tables": (binary_tables, ISING),
     "potts": (lambda rng: Pairwise.grid((2, 3), rng.normal(0, 0.4, (2, 3, 3)), Potts(0.9)), ISING),
     "tables": (lambda rng: build(*random_loopy(rng, 5, 7, states=(2, 3))), ANY),
@@ -113,8 +134,9 @@ def test_draws_fit_enumeration(name, method, rng):
 
 @pytest.mark.usefixtures("instruction_set")
 @pytest.mark.parametrize("method", ["gibbs", "tempering"])
-def test_spins_fit_on_every_instruction_set(method, rng):
-    model = glass(rng)
+@pytest.mark.parametrize("name", ["glass", "distances", "spare colours"])
+def test_draws_fit_on_every_instruction_set(name, method, rng):
+    model = MODELS[name][0](rng)
     assert_fits(sample(model, 20_000, rng, method=method, chains=21).states, model)
 
 

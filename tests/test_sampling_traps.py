@@ -47,3 +47,24 @@ def test_chains_keep_their_evidence_when_they_follow_a_model():
     assert (chains.draw(5)[:, 0, 0] == 1).all()
     chains.follow(model, {})
     assert (chains.draw(5)[:, 0, 0] == -1).any()
+
+
+@pytest.mark.parametrize("penalty", [900, 1.6e4, 1e30])
+def test_many_spins_held_by_penalties_leave_log_z_its_digits(penalty, rng):
+    unary = np.where(rng.random((3000, 1)) < 0.5, [0.1, -penalty], [-penalty, 0.3])
+    model = Pairwise.grid((3000,), unary, Potts(0.37))
+    assert annealed_log_z(model, 0).log_z == pytest.approx(fastbp.exact(model).log_z, abs=1e-3)
+
+
+def test_a_vast_field_does_not_round_away_the_exchanges():
+    model = Ising.grid((2, 2), 0.7, [[1e30, -0.5], [0.2, -0.4]])
+    draws = fastbp.sample(model, 20_000, 0, method="tempering")
+    expected = fastbp.exact(model.replace(h=[[np.inf, -0.5], [0.2, -0.4]])).mean
+    np.testing.assert_allclose(draws.mean, expected, atol=0.04)
+
+
+@pytest.mark.parametrize("J", [0.4, 0.9])
+def test_diffusion_does_not_keep_the_bias_of_bp(J):
+    model = Ising.grid((4, 4), J, 0.05, periodic=True)
+    draws = fastbp.sample(model, 1500, 0, method="diffusion")
+    assert (np.abs(draws.mean - fastbp.exact(model).mean) < 4 * draws.mean_error).all()

@@ -1,4 +1,4 @@
-from libc.stdint cimport int8_t, int32_t, int64_t, uint64_t
+from libc.stdint cimport int8_t, int32_t, int64_t, uint32_t, uint64_t
 from libcpp.vector cimport vector
 
 
@@ -12,6 +12,7 @@ cdef class Bonds:
 cdef class Replicas:
     cdef int64_t size, count, chains, rungs, steps, cost
     cdef uint64_t seed
+    cdef vector[uint32_t] seeds  # four words for each lane of a vector kernel
     cdef vector[double] betas, log_weights, ladder
     cdef vector[int64_t] broken, holder
     cdef vector[int8_t] heading

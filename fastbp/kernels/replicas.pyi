@@ -1,3 +1,5 @@
+from typing import Any
+
 import numpy as np
 
 class Bonds:
@@ -6,6 +8,7 @@ class Bonds:
 class Replicas:
     bonds: Bonds | None
     arrivals: int
+    checkpoint: tuple[Any, ...]
     def run(
         self, thin: int, sites: np.ndarray | None, states: np.ndarray, log_weights: np.ndarray
     ) -> None: ...

@@ -29,6 +29,8 @@ cdef class Replicas:
         for replica in range(self.count):
             self.holder.push_back(replica)
             self.betas[replica] = self.ladder[replica % self.rungs]
+        for _ in range(4 * padded if lanes > 1 else 0):
+            self.seeds.push_back(<uint32_t>(uniform(&self.seed) * 2.0**32))
 
     def run(
         self, int64_t thin, const int32_t[::1] sites, int32_t[:, :, :] states,
@@ -82,6 +84,16 @@ cdef class Replicas:
         cdef int64_t replica
         for replica in range(self.count):
             self.write(replica, &states[replica, 0])
+
+    @property
+    def checkpoint(self):
+        """All that new replicas on the same plan need to go on as these would."""
+        return self.get(), self.seed, self.seeds, self.steps, self.betas, self.holder
+
+    @checkpoint.setter
+    def checkpoint(self, saved):
+        states, self.seed, self.seeds, self.steps, self.betas, self.holder = saved
+        self.set(states)
 
     cdef int step(self, vector[int32_t]& spare) except -1 nogil:
         cdef int64_t chain

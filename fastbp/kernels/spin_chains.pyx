@@ -24,12 +24,12 @@ cdef extern from "sampling/api.hpp" namespace "fastbp" nogil:
         int32_t site
         float twice_coupling
 
-    cppclass SamplingKernels:
+    cppclass SpinKernels:
         void sweep(
             const Visit*, int64_t, const Bond*, const double*, uint32_t*, uint16_t*, double*
         ) const
 
-    const SamplingKernels* sampling_kernels_for(int)
+    const SpinKernels* spin_kernels_for(int)
 
 LANES = CHAIN_LANES
 
@@ -105,15 +105,11 @@ cdef class SpinReplicas(Replicas):
 
     cdef SpinSweep plan
     cdef vector[uint16_t] spins  # per group of lanes and site
-    cdef vector[uint32_t] seeds
 
     def __init__(self, SpinSweep plan, int64_t chains, ladder, uint64_t seed):
         super().__init__(plan.size, chains, ladder, seed, CHAIN_LANES)
         self.spins.resize(self.betas.size() // CHAIN_LANES * self.size)
-        self.seeds.resize(4 * self.betas.size())
         cdef size_t at
-        for at in range(self.seeds.size()):
-            self.seeds[at] = <uint32_t>(uniform(&self.seed) * 2.0**32)
         for at in range(self.spins.size()):
             self.spins[at] = <uint16_t>(uniform(&self.seed) * 2.0**16)
         self.follow(plan)
@@ -131,7 +127,7 @@ cdef class SpinReplicas(Replicas):
         cdef int64_t group, first
         for group in range(<int64_t>self.betas.size() // CHAIN_LANES):
             first = group * CHAIN_LANES
-            sampling_kernels_for(chosen_index()).sweep(
+            spin_kernels_for(chosen_index()).sweep(
                 self.plan.visits, self.plan.free, self.plan.bonds, &self.betas[first],
                 &self.seeds[4 * first], &self.spins[group * self.size], &self.log_weights[first],
             )

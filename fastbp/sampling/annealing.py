@@ -10,6 +10,7 @@ from __future__ import annotations
 import contextlib
 import math
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -22,7 +23,15 @@ from fastbp.inference import iterative
 from fastbp.inference.discrete.problem import Model
 from fastbp.inference.options import Options
 from fastbp.parallel import Workers
-from fastbp.sampling.ensemble import COLD, WORK_PER_CALL, Path, run_jobs, seed_from
+from fastbp.progress import Progress
+from fastbp.sampling.ensemble import (
+    COLD,
+    ENTRIES_PER_CALL,
+    WORK_PER_CALL,
+    Path,
+    run_jobs,
+    seed_from,
+)
 from fastbp.sampling.rows import Rows
 from fastbp.sampling.targets import Target
 
@@ -31,6 +40,8 @@ FEWEST_STEPS, MOST_STEPS, MOST_WORK = 256, 2**20, 2e10
 ENOUGH, TOO_FEW = 0.5, 0.2  # effective chains, as a share of all
 FEWEST_EFFECTIVE = 6
 LONGEST_PIECE = 2**12
+
+Report = Callable[[int, int], None]  # takes the steps done, and all those of this attempt
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -70,6 +81,7 @@ def annealed_log_z(
     chains: int = 64,
     steps: int | None = None,
     threads: int | None = None,
+    progress: bool | None = None,
 ) -> LogZ:
     """log Z with an error bar, by annealed importance sampling.
 
@@ -83,6 +95,8 @@ def annealed_log_z(
     steps : int, optional
         The sweeps from β = 0 to 1. By default, enough for the chains' weights to be alike.
     threads : int, optional
+    progress : bool, optional
+        By default, a bar appears on a terminal once the job is slow.
 
     Warns
     -----
@@ -99,13 +113,19 @@ def annealed_log_z(
     """
     chains, seed = checks.integer(chains, "chains", 2), seed_from(checks.generator(rng))
     steps = None if steps is None else checks.integer(steps, "steps", 1)
-    rows, found = Rows(model, evidence), []
-    checks.require_memory(chains * (256 + 4 * rows.sites.size) + 32 * (steps or 0), "these chains")
-    with Workers(None if threads is None else checks.integer(threads, "threads", 1)) as workers:
+    rows = Rows(model, evidence)
+    found: list[tuple[Any, ...]] = []
+    checks.require_memory(32 * (steps or 0), "so many steps")
+    threads = None if threads is None else checks.integer(threads, "threads", 1)
+    with Workers(threads) as workers, Progress(progress, "anneal", 100 * len(rows), "%") as bar:
+
+        def report(done: int, steps: int) -> None:
+            bar.update(100 * len(found) + 100 * done // steps, f"{steps:,} steps")
+
         for row in range(len(rows)):
             target = rows.possible_target(row) if rows.batch is None else rows.target(row)
             own = np.random.default_rng([seed, row])
-            found.append(_estimate(target, chains, steps, own, workers))
+            found.append(_estimate(target, chains, steps, own, workers, report))
     result = LogZ(*(found[0] if rows.batch is None else map(np.array, zip(*found, strict=True))))
     bound = _lower_bound(model, evidence)
     missed = result.converged & (
@@ -138,16 +158,22 @@ def _lower_bound(model: Model, evidence: Any) -> Any:
 
 
 def _estimate(
-    target: Target, chains: int, steps: int | None, rng: np.random.Generator, workers: Workers
+    target: Target,
+    chains: int,
+    steps: int | None,
+    rng: np.random.Generator,
+    workers: Workers,
+    report: Report,
 ) -> tuple[float, float, float, int, bool]:
     if target.constant == -math.inf:
         return -math.inf, 0.0, float(chains), 0, True
+    checks.require_memory(target.bytes_for(chains), "these chains")
     path, cost = Path(target, rng), target.cost * math.ceil(chains / target.lanes)
     most = steps or max(FEWEST_STEPS, int(min(MOST_WORK / cost, MOST_STEPS)))
     steps = steps or min(most, FEWEST_STEPS + int(STEPS_PER_SQUARED_LENGTH * path.length**2))
     fewest = max(TOO_FEW * chains, min(FEWEST_EFFECTIVE, 0.9 * chains))
     while True:
-        logs = _log_weights(target, chains, path.spaced(steps + 1), cost, rng, workers)
+        logs = _log_weights(target, chains, path.spaced(steps + 1), cost, rng, workers, report)
         peak = float(logs.max())
         weights = np.exp(logs - peak) if peak > -math.inf else np.zeros(chains)
         ess = float(weights.sum() ** 2 / np.square(weights).sum()) if weights.any() else 0.0
@@ -168,14 +194,16 @@ def _log_weights(
     cost: float,
     rng: np.random.Generator,
     workers: Workers,
+    report: Report,
 ) -> np.ndarray:
     sizes = [min(target.lanes, chains - first) for first in range(0, chains, target.lanes)]
     teams = [target.kind(target.plan, size, COLD, seed_from(rng)) for size in sizes]
     rises, total = np.diff(betas, append=1.0), np.zeros(chains)
-    most = max(1, int(min(WORK_PER_CALL / cost, LONGEST_PIECE)))
+    most = max(1, int(min(WORK_PER_CALL / cost, LONGEST_PIECE, ENTRIES_PER_CALL / chains)))
     for first in range(0, len(betas), most):
         piece = slice(first, first + most)
         jobs = [partial(team.anneal, betas[piece]) for team in teams]
         logs, possible = zip(*run_jobs(jobs, cost * len(betas[piece]), workers), strict=True)
         total += (rises[piece, None] * np.hstack(logs)).sum(axis=0)
+        report(min(first + most, len(betas) - 1), len(betas) - 1)
     return np.where(np.concatenate(possible), total, -np.inf)

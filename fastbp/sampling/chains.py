@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import threading
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from fastbp import checks
 from fastbp.inference.discrete.problem import Model
 from fastbp.parallel import Workers
-from fastbp.sampling.ensemble import CHAIN_METHODS, GIBBS, TEMPERING, Ensemble
+from fastbp.sampling.ensemble import CHAIN_METHODS, CLUSTERS, GIBBS, TEMPERING, Ensemble
 from fastbp.sampling.rows import Rows
 
 ATTEMPTS = 12  # each twice as long, to reach possible states
@@ -19,13 +20,14 @@ ATTEMPTS = 12  # each twice as long, to reach possible states
 class Chains:
     """Persistent chains, as stochastic maximum likelihood needs. They start at random.
 
-    Nothing here checks that they have mixed; `fastbp.sample` does.
+    Nothing here checks that they have mixed; `fastbp.sample` does. They pickle, and go on
+    as they would have.
 
     Parameters
     ----------
     model : Ising, Pairwise, FactorGraph or BayesNet
     count : int
-        Spins run sixteen chains at the cost of one.
+        Sixteen cost about as much as one.
     rng : seed or Generator, optional
     evidence : dict or array, optional
         As for `bp`. Each row of a batch has its own chains.
@@ -58,8 +60,8 @@ class Chains:
         checks.one_of(method, "method", (None, *CHAIN_METHODS))
         count, generator = checks.integer(count, "count", 1), checks.generator(rng)
         self._threads = None if threads is None else checks.integer(threads, "threads", 1)
-        self._rows = rows = Rows(model, evidence)
-        self._evidence = copy.deepcopy(evidence)
+        self._rows = rows = Rows(model, copy.deepcopy(evidence))
+        self._lock = threading.Lock()  # the kernels run without the GIL
         self._ensembles = [
             Ensemble(
                 target, method or (TEMPERING if target.may_disconnect else GIBBS), count, generator
@@ -72,17 +74,22 @@ class Chains:
 
         The evidence stays, unless other is given; ``{}`` lifts it.
         """
-        evidence = self._evidence if evidence is None else evidence
-        rows, before = Rows(model, evidence), self._rows
+        before = self._rows
+        rows = Rows(model, before.evidence if evidence is None else copy.deepcopy(evidence))
         if rows.batch != before.batch or not np.array_equal(
             rows.domains.counts, before.domains.counts
         ):
             raise ValueError(
                 "chains can follow only a model with the same variables, states and batch"
             )
-        for row, ensemble in enumerate(self._ensembles):
-            ensemble.follow(rows.possible_target(row))
-        self._rows, self._evidence = rows, copy.deepcopy(evidence)
+        # All that can be refused comes first, so that the chains are then left as they were.
+        targets = [rows.possible_target(row) for row in range(len(rows))]
+        if self._ensembles[0].method == CLUSTERS:
+            _ = [target.bonds for target in targets]
+        with self._lock:
+            for ensemble, target in zip(self._ensembles, targets, strict=True):
+                ensemble.follow(target)
+            self._rows = rows
 
     def draw(self, sweeps: int = 1) -> np.ndarray:
         """The states (count, *shape) after so many more sweeps. A batch's axis comes first."""
@@ -93,9 +100,28 @@ class Chains:
     def positions(self, sweeps: int = 1) -> np.ndarray:
         """As `draw`, but (count, variables) of int32, with each state given by its position."""
         sweeps = checks.integer(sweeps, "sweeps", 1)
-        with Workers(self._threads) as workers:
+        with self._lock, Workers(self._threads) as workers:
             found = [_possible_states(each, sweeps, workers) for each in self._ensembles]
         return found[0] if self._rows.batch is None else np.stack(found)
+
+    def __repr__(self) -> str:
+        rows, first = self._rows, self._ensembles[0]
+        batch = "" if rows.batch is None else f", batch={rows.batch}"
+        return (
+            f"Chains(method={first.method!r}, count={first.chains}, shape={rows.sites.shape}"
+            f"{batch}, sweeps={first.steps})"
+        )
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        with self._lock:
+            return self._threads, self._rows, [each.saved() for each in self._ensembles]
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self._threads, self._rows, saved = state
+        self._lock = threading.Lock()
+        self._ensembles = [
+            Ensemble.resumed(each, self._rows.target(row)) for row, each in enumerate(saved)
+        ]
 
 
 def _possible_states(ensemble: Ensemble, sweeps: int, workers: Workers) -> np.ndarray:

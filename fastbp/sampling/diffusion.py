@@ -6,6 +6,10 @@ The signal  y(t) = t x + B(t),  for a Brownian motion B, obeys
 
 and that mean is the model's magnetisation under the further field y. BP supplies it, exactly on a
 tree. Heun's steps follow the equation, each longer than the last, until the spins have settled.
+
+On loops BP is biased. So Gibbs sweeps follow, with cluster flips in a ferromagnet. They leave right
+draws right, and bring wrong ones nearer. If the log weight still drifts in their second half, some
+bias is known to be left.
 """
 
 from __future__ import annotations
@@ -19,6 +23,8 @@ import numpy as np
 from fastbp.errors import ConvergenceWarning
 from fastbp.inference.beliefs import Beliefs
 from fastbp.inference.bp import bp
+from fastbp.parallel import Workers
+from fastbp.sampling.ensemble import CLUSTERS, GIBBS, Ensemble
 from fastbp.sampling.rows import Rows
 from fastbp.sampling.samples import Outcome
 
@@ -27,23 +33,25 @@ GROWTH = 0.15  # of the time, per step
 NUDGE = 1e-3
 SPINS_PER_BLOCK = 2**17
 MOST_ITERATIONS, TOLERANCE = 200, 1e-4
+SWEEPS = 100
+CLEAR_DRIFT = 4.0  # in standard errors
 
 
 def diffuse(
     rows: Rows,
     row: int,
     size: int,
+    sweeps: int | None,
     sink: Callable[[np.ndarray], object],
     rng: np.random.Generator,
-    threads: int | None,
+    workers: Workers,
 ) -> Outcome:
     if not (spins := rows.spins(row)):
         raise ValueError(
             "method='diffusion' needs an Ising model, or finite tables on binary pairs"
         )
-    model, J, field, constant = spins
-    if constant == -np.inf:
-        rows.refuse(row)
+    model, J, field, _ = spins
+    target, sweeps = rows.possible_target(row), SWEEPS if sweeps is None else sweeps
     model, field = model.replace(J=J, h=0, beta=1), field.reshape(model.shape)
     model.values = (-1, 1)
     # If all the spins act as one, they have decided by the time 1 / their number.
@@ -52,6 +60,7 @@ def diffuse(
     steps = np.diff(np.geomspace(onset, END + onset, count + 1))
     most, converged = max(SPINS_PER_BLOCK // field.size, 1), True
     beliefs: Beliefs | None
+    rise_sum = rise_squares = 0.0
 
     def denoise(fields: np.ndarray) -> np.ndarray:
         nonlocal beliefs, converged
@@ -62,7 +71,7 @@ def diffuse(
                 init=beliefs,
                 max_iter=MOST_ITERATIONS,
                 tol=TOLERANCE,
-                threads=threads,
+                threads=workers.count,
                 progress=False,
             )
         converged &= bool(np.all(beliefs.converged))
@@ -77,5 +86,24 @@ def diffuse(
             fields += step * drift + math.sqrt(step) * rng.standard_normal(fields.shape)
             fields += step / 2 * (denoise(fields) - drift)
         is_up = rng.uniform(-1, 1, fields.shape) < denoise(fields)
-        sink(is_up.reshape(len(fields), -1).astype(np.int32))
-    return Outcome("diffusion", converged=converged)
+        positions = is_up.reshape(len(fields), -1).astype(np.int32)
+        if sweeps:
+            chains = Ensemble(
+                target, CLUSTERS if target.is_ferromagnet else GIBBS, len(positions), rng
+            )
+            positions, rises = _polished(chains, positions, sweeps, workers)
+            rise_sum, rise_squares = rise_sum + rises.sum(), rise_squares + rises @ rises
+        sink(positions)
+    converged &= abs(rise_sum) <= CLEAR_DRIFT * math.sqrt(rise_squares)
+    return Outcome("diffusion", converged=bool(converged), burn_in=sweeps)
+
+
+def _polished(
+    chains: Ensemble, positions: np.ndarray, sweeps: int, workers: Workers
+) -> tuple[np.ndarray, np.ndarray]:
+    """After the sweeps, and what each log weight gained in the second half of them."""
+    for team, span in zip(chains.teams, chains.spans, strict=True):
+        team.set(positions[span])
+    halves = filter(None, [sweeps // 2, sweeps - sweeps // 2])
+    records = [next(chains.records(1, half, workers)) for half in halves]
+    return records[-1][0][0], records[-1][1][0] - records[0][1][0]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from fastbp import checks
 from fastbp.parallel import Workers
-from fastbp.sampling.targets import Target
+from fastbp.sampling.targets import SpinTarget, Target
 
 GIBBS, CLUSTERS, TEMPERING = CHAIN_METHODS = ("gibbs", "swendsen-wang", "tempering")
 # Work is in units of about a nanosecond.
@@ -65,7 +65,10 @@ class Ensemble:
         chains: int | None,
         rng: np.random.Generator,
         path: Path | None = None,
+        report: Callable[[Ensemble], object] | None = None,
     ) -> None:
+        """`report` is called now and then while it runs."""
+        self._report = report
         self.target, self.method, self.size = target, method, len(target.counts)
         self.ladder = (path or Path(target, rng)).ladder() if method == TEMPERING else COLD
         is_small = self.size < 2**16
@@ -73,14 +76,15 @@ class Ensemble:
         per_team = min(per_team, target.lanes)
         self.chains = chains or max(per_team, 8 if is_small else 4)
         replicas = self.chains * len(self.ladder)
-        checks.require_memory(replicas * (64 + 4 * self.size / target.lanes), "these chains")
+        padded = -(-self.chains // per_team) * target.lanes
+        checks.require_memory(target.bytes_for(max(replicas, padded)), "these chains")
         self.spans = [
             slice(first, min(first + per_team, self.chains))
             for first in range(0, self.chains, per_team)
         ]
         self._rng, self.steps = rng, 0
-        self.teams = [self._team(span) for span in self.spans]
-        if target.lanes == 1:
+        self.teams = [self._team(span, seed_from(rng)) for span in self.spans]
+        if not isinstance(target, SpinTarget):
             for team in self.teams:
                 team.anneal(np.zeros(1))  # a start at random
         self.follow(target)
@@ -91,19 +95,24 @@ class Ensemble:
         It may order with a jump, which chains that start at random would all agree to miss.
         """
         target = self.target
-        if target.lanes > 1 or not target.is_ferromagnet or target.counts[0] == 2:
+        if target.counts[0] == 2 or not target.is_ferromagnet:
             return
         assert target.potts_form is not None
         totals = target.potts_form[2].sum(axis=0)
-        for team in self.teams[1::2] if totals.max() > -np.inf else ():
-            team.set(np.full_like(team.get(), totals.argmax()))
+        if totals.max() == -np.inf:
+            return
+        for team, span in zip(self.teams, self.spans, strict=True):
+            states = team.get()
+            states.reshape(span.stop - span.start, -1)[1 - span.start % 2 :: 2] = totals.argmax()
+            team.set(states)
 
     def follow(self, target: Target) -> None:
         """Go on from the present states, on another target with the same variables."""
         before, self.target = self.target, target
         for number, span in enumerate(self.spans):
             if target.kind is not before.kind:
-                states, self.teams[number] = self.teams[number].get(), self._team(span)
+                states = self.teams[number].get()
+                self.teams[number] = self._team(span, seed_from(self._rng))
                 self.teams[number].set(states)
             self.teams[number].follow(target.plan)
             self.teams[number].bonds = target.bonds if self.method == CLUSTERS else None
@@ -112,6 +121,20 @@ class Ensemble:
         self.cost += 10 * self.chains * (len(self.ladder) - 1)
         if self.method == CLUSTERS:
             self.cost += self.chains * (10 * self.size + 2 * target.cost)
+
+    def saved(self) -> dict[str, Any]:
+        """What `resumed` needs besides the target. It pickles."""
+        return vars(self) | {"target": None, "teams": [team.checkpoint for team in self.teams]}
+
+    @classmethod
+    def resumed(cls, saved: dict[str, Any], target: Target) -> Ensemble:
+        self = cls.__new__(cls)
+        vars(self).update(saved, target=target)
+        self.teams = [self._team(span, 0) for span in self.spans]
+        for team, checkpoint in zip(self.teams, saved["teams"], strict=True):
+            team.checkpoint = checkpoint
+        self.follow(target)
+        return self
 
     @property
     def arrivals(self) -> int:
@@ -148,11 +171,12 @@ class Ensemble:
         ]
         run_jobs(jobs, count * thin * self.cost, workers)
         self.steps += count * thin
+        if self._report:
+            self._report(self)
         return states, log_weights
 
-    def _team(self, span: slice) -> Any:
-        target = self.target
-        return target.kind(target.plan, span.stop - span.start, self.ladder, seed_from(self._rng))
+    def _team(self, span: slice, seed: int) -> Any:
+        return self.target.kind(self.target.plan, span.stop - span.start, self.ladder, seed)
 
 
 def run_jobs(jobs: list[Any], work: float, workers: Workers) -> list[Any]:

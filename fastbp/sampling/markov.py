@@ -32,6 +32,7 @@ DEAREST_LADDER, FEWEST_RUNGS = 5e6, 4
 
 # Takes positions (draws, sites), and gives the values of the user's functions.
 Sink = Callable[[np.ndarray], dict[str, np.ndarray]]
+Report = Callable[[Ensemble], object]
 
 
 @dataclass(frozen=True)
@@ -63,8 +64,9 @@ def draw_from_chains(
     sink: Sink,
     rng: np.random.Generator,
     workers: Workers,
+    report: Report,
 ) -> Outcome:
-    ensemble, warm = _warmed_up(target, schedule, rng, workers)
+    ensemble, warm = _warmed_up(target, schedule, rng, workers, report)
     if target.may_disconnect and not (schedule.method or warm.is_mixed):
         if warm.mixing is None:
             raise no_possible_state(ensemble)
@@ -106,11 +108,11 @@ def record(
 
 
 def _warmed_up(
-    target: Target, schedule: Schedule, rng: np.random.Generator, workers: Workers
+    target: Target, schedule: Schedule, rng: np.random.Generator, workers: Workers, report: Report
 ) -> tuple[Ensemble, Round]:
     tried: list[tuple[Ensemble, Round]] = []
     for method, path, is_last in _candidates(target, schedule.method, rng):
-        ensemble = Ensemble(target, method, schedule.chains, rng, path)
+        ensemble = Ensemble(target, method, schedule.chains, rng, path, report)
         ensemble.order_half()
         if schedule.burn_in is None:
             work = WARM_UP_WORK * (TRIAL_SHARE if method == GIBBS and not is_last else 1)

@@ -19,9 +19,9 @@ from fastbp.models.bayes_net import BayesNet
 from fastbp.parallel import Workers
 from fastbp.progress import Progress
 from fastbp.sampling.diffusion import diffuse
-from fastbp.sampling.ensemble import CHAIN_METHODS, seed_from
+from fastbp.sampling.ensemble import CHAIN_METHODS, Ensemble, seed_from
 from fastbp.sampling.exact import Ancestral, Elimination, block_sizes
-from fastbp.sampling.markov import Schedule, Sink, draw_from_chains
+from fastbp.sampling.markov import Report, Schedule, Sink, draw_from_chains
 from fastbp.sampling.rows import Rows
 from fastbp.sampling.samples import WORST_RHAT, Averages, Outcome, Samples, Tally, gather
 
@@ -61,7 +61,8 @@ def sample(
         By default, exact where that fits, and else the first kind of chain that mixes.
     chains : int, optional
     burn_in : int, optional
-        The sweeps before the first draw. By default, until the chains agree.
+        The sweeps before the first draw. By default, until the chains agree. In diffusion, the
+        Gibbs sweeps that end each draw and wear off BP's bias: 100 by default.
     thin : int, optional
         The sweeps between a chain's draws. By default, enough to make them nearly independent.
     averages : dict of functions, optional
@@ -88,7 +89,7 @@ def sample(
     Warns
     -----
     ConvergenceWarning
-        If the chains have not mixed, or diffusion's BP did not converge.
+        If the chains have not mixed, or diffusion shows signs of bias.
 
     Examples
     --------
@@ -101,6 +102,7 @@ def sample(
     """
     size = checks.integer(size, "size", 1)
     checks.one_of(method, "method", METHODS)
+    checks.one_of(keep, "keep", (True, False))
     schedule = Schedule(
         method,
         _optional(chains, "chains", 1),
@@ -147,22 +149,30 @@ class Sampler:
             self.bar.update(row * self.size + tally.done)
             return values
 
+        def report(ensemble: Ensemble) -> None:
+            note = f"{ensemble.method}, {ensemble.steps:,} sweeps"
+            self.bar.update(row * self.size + tally.done, note)
+
         if self.core is None:
             for count in block_sizes(self.size, self.rows.sites.size):
                 sink(np.empty((count, 0), np.int32))
             return Outcome("exact")
-        return self._draw(self.core, row, sink, rng)
+        return self._draw(self.core, row, sink, rng, report)
 
-    def _draw(self, rows: Rows, row: int, sink: Sink, rng: np.random.Generator) -> Outcome:
+    def _draw(
+        self, rows: Rows, row: int, sink: Sink, rng: np.random.Generator, report: Report
+    ) -> Outcome:
         method = self.schedule.method
         if method == "diffusion":
-            return diffuse(rows, row, self.size, sink, rng, self.workers.count)
+            return diffuse(rows, row, self.size, self.schedule.burn_in, sink, rng, self.workers)
         elimination = self._elimination if method in (None, "exact") else None
         if elimination is None:
             target = rows.possible_target(row)
             elimination = self._dear_elimination if not method and target.may_disconnect else None
             if elimination is None:
-                return draw_from_chains(target, self.size, self.schedule, sink, rng, self.workers)
+                return draw_from_chains(
+                    target, self.size, self.schedule, sink, rng, self.workers, report
+                )
         for positions in elimination.draws(row, self.size, rng):
             sink(positions)
         return Outcome("exact")
@@ -188,7 +198,10 @@ def _optional(value: Any, name: str, least: int) -> int | None:
 
 
 def _storage(rows: Rows, size: int, dtype: Any) -> np.ndarray:
-    kind = rows.number_type() if dtype is None else np.dtype(dtype)
+    try:
+        kind = rows.number_type() if dtype is None else np.dtype(dtype)
+    except TypeError:
+        raise TypeError(f"dtype must be a type of number, such as 'int8', not {dtype!r}") from None
     if dtype is not None:
         numbers = np.concatenate([each.numbers for each in rows.domains.kinds])
         with np.errstate(all="ignore"):
@@ -206,7 +219,10 @@ def _complaint(samples: Samples) -> str:
     method, rhat = (np.atleast_1d(each)[failed[0]] for each in (samples.method, samples.rhat))
     where = f" in {len(failed)} of the rows, first row {failed[0]}" * np.ndim(samples.ess)
     if method == "diffusion":
-        return f"BP did not converge during diffusion{where}, so the draws may be biased"
+        return (
+            f"diffusion's draws may be biased{where}: BP did not converge, or the Gibbs sweeps "
+            "after it were still changing their weight; raise burn_in, or try another method"
+        )
     advice = "raise burn_in and thin" + ", or try method='tempering'" * (method != "tempering")
     sign = (
         f"R-hat is {rhat:.3g}"

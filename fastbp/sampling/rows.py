@@ -15,7 +15,7 @@ from fastbp.inference.ising.problem import Problem as IsingProblem
 from fastbp.models.domains import Domains, States
 from fastbp.models.ising import Ising
 from fastbp.models.topology import Sites
-from fastbp.sampling.targets import FactorTarget, SpinTarget, Target
+from fastbp.sampling.targets import FactorTarget, SpinTarget, Target, is_decided
 
 
 class Rows:
@@ -51,15 +51,28 @@ class Rows:
         return (self.problems[row], 0) if len(self.problems) > 1 else (self.problems[0], row)
 
     def spins(self, row: int) -> tuple[Ising, np.ndarray, np.ndarray, float] | None:
-        """A model on the row's graph, with the row's couplings, fields and constant."""
+        """A model on the row's graph, with the row's couplings, fields and constant.
+
+        A vast field becomes a pin, or it would cancel the digits of the constant and of the rest.
+        """
         if ising := self.ising:
+            J = ising.beta[row] * self._couplings
             field = ising.field[row % len(ising.field)] * ising.scale[row]
-            return ising.model, ising.beta[row] * self._couplings, field, ising.constant[row]
+            if ising.topology.mask is not None:
+                field = np.where(ising.topology.mask, field, 0)
+            decided = is_decided(ising.topology, J, field)
+            constant = ising.constant[row] + np.abs(field[decided]).sum(dtype=float)
+            field[decided] *= np.inf
+            return ising.model, J, field, constant
         problem = self.problems[0]
         if not (spins := problem.domains.widest == 2 and Spins.of_factors(Network(problem))):
             return None
-        field, constant = spins.fields(problem.unary[row, None])
-        return spins.model, spins.model.J, field[0], constant[0] + problem.constant
+        unary, J = problem.unary[row, None].astype(float), spins.model.J
+        (field,), (constant,) = spins.fields(unary)
+        if len(decided := np.flatnonzero(is_decided(spins.model._topology, J, field))):
+            unary[0, 2 * decided + (field[decided] < 0)] = -np.inf
+            (field,), (constant,) = spins.fields(unary)
+        return spins.model, J, field, constant + problem.constant
 
     def target(self, row: int) -> Target:
         target: Target | None = None
@@ -104,6 +117,10 @@ class Rows:
         if self.sites.mask is not None:
             flat[:, ~self.sites.mask] = np.nan
         return out
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """With a factor graph as it stood, though it may have grown since."""
+        return Rows, (self.model if self.ising else self.problems[0].model, self.evidence)
 
     @cached_property
     def _couplings(self) -> np.ndarray:

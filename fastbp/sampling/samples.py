@@ -33,7 +33,7 @@ class Samples:
     marginals, mean : array
         As in `Beliefs`: the share of the draws in each state, and the mean state.
     marginals_error, mean_error : array
-        Their standard errors, with the correlation between draws taken in.
+        Their standard errors, with the correlation between draws taken in. Infinite for one draw.
     averages, errors : dict
         The mean and standard error of each function that was given.
     ess : float
@@ -44,7 +44,7 @@ class Samples:
         Whether nothing speaks against the draws: for chains, that `rhat` is under 1.1.
     method : str
     chains, burn_in, thin : int
-        With the sweeps before the first draw and between two. All 0 for independent draws.
+        With the sweeps before the first draw and between two. All 0 for exact draws.
     """
 
     size: int
@@ -112,6 +112,7 @@ class Tally:
     states: np.ndarray | None = None
     done: int = 0
     moments: dict[str, Moments] = field(default_factory=dict)
+    masking: set[str] = field(default_factory=set)  # the functions that NaN would spoil
 
     def __post_init__(self) -> None:
         self.counts = np.zeros(self.rows.domains.total, np.int64)
@@ -123,13 +124,8 @@ class Tally:
         if self.states is not None:
             self.rows.states(wanted, self.states[self.done : self.done + len(wanted)])
         states = checks.read_only(self.rows.states(positions)) if self.functions else positions
-        for name, function in self.functions.items():
-            values[name] = value = checks.real_array(function(states), f"averages[{name!r}]")
-            if value.shape[:1] != (len(states),):
-                raise ValueError(
-                    f"averages[{name!r}] must give a value for each draw: from states of shape "
-                    f"{states.shape} it gave the shape {value.shape}"
-                )
+        for name in self.functions:
+            values[name] = value = self._evaluate(name, states)
             if name not in self.moments:
                 self.moments[name] = Moments(value[:, None])
             self.moments[name].add(value[: len(wanted), None], 0)
@@ -144,14 +140,13 @@ class Tally:
         variance = np.add.reduceat(
             shares * (numbers - np.repeat(mean, domains.counts)) ** 2, firsts
         )
-        scale = np.full(len(domains), mixing.sites if mixing else 1.0) / self.size
-        scale = np.minimum(scale, 1)
+        inflation = np.full(len(domains), mixing.sites if mixing else 1.0)
         marginals = domains.padded(shares[None])[0]
         arrays = {
             "marginals": marginals,
-            "marginals_error": np.sqrt(marginals * (1 - marginals) * scale[:, None]),
+            "marginals_error": self._error(marginals * (1 - marginals), inflation[:, None]),
             "mean": mean,
-            "mean_error": np.sqrt(variance * scale),
+            "mean_error": self._error(variance, inflation),
         }
         found: dict[Any, Any] = {}
         for name, array in arrays.items():
@@ -161,12 +156,43 @@ class Tally:
         for name, moments in self.moments.items():
             shift = moments.sums[0, 0] / self.size
             spread = np.maximum(moments.squares[0, 0] / self.size - shift**2, 0)
-            inflation = mixing.averages.get(name, mixing.inflation) if mixing else 1
+            own = mixing.averages.get(name, mixing.inflation) if mixing else 1
             found["averages", name] = moments.origin + shift
-            found["errors", name] = np.sqrt(spread * inflation / max(self.size - 1, 1))
+            found["errors", name] = self._error(spread, own)
         found["ess"] = max(self.size / mixing.inflation, 1.0) if mixing else float(self.size)
         found["rhat"] = mixing.rhat if mixing else 1.0
         return found | {k: v for k, v in vars(outcome).items() if k != "mixing"}
+
+    def _error(self, variance: np.ndarray, inflation: Any) -> np.ndarray:
+        if self.size == 1:
+            return variance + np.inf
+        return np.sqrt(variance * np.minimum(inflation, self.size) / (self.size - 1))
+
+    def _evaluate(self, name: str, states: np.ndarray) -> np.ndarray:
+        """A function that gives NaN on a masked lattice gets masked arrays from then on."""
+        label, has_mask = f"averages[{name!r}]", self.rows.sites.mask is not None
+        given = np.ma.array(states, mask=np.isnan(states)) if name in self.masking else states
+        value = self.functions[name](given)
+        if np.ma.is_masked(value):
+            value = value.astype(float).filled(np.nan)
+        value = checks.real_array(value, label)
+        if value.shape[:1] != (len(states),):
+            raise ValueError(
+                f"{label} must give a value for each draw: from states of shape {states.shape} "
+                f"it gave the shape {value.shape}"
+            )
+        if name in self.moments and value.shape[1:] != self.moments[name].origin.shape:
+            raise ValueError(f"{label} must give every draw a value of the same shape")
+        if (is_finite := np.isfinite(value)).all():
+            return value
+        if has_mask and name not in self.masking:
+            self.masking.add(name)
+            return self._evaluate(name, states)
+        # An array over the sites may keep their NaN.
+        if not has_mask or not is_finite.any() or np.isinf(value).any():
+            cause = "; states are NaN at masked sites" * has_mask
+            raise ValueError(f"{label} gave a draw the value {value[~is_finite][0]}{cause}")
+        return value
 
 
 def gather(rows: Rows, size: int, results: list[dict[Any, Any]], states: Any) -> Samples:

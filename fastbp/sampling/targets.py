@@ -1,27 +1,32 @@
-"""One distribution, as Markov chains see it: spins for the vector kernel, or any factors."""
+"""One distribution, as Markov chains see it: spins, or any factors."""
 
 from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from fastbp import checks
+from fastbp.factors.distance import Distance
 from fastbp.inference.exact.flat import Flat
 from fastbp.kernels.factor_chains import FactorReplicas, FactorSweep
 from fastbp.kernels.graph import SignedForest, greedy_colours
 from fastbp.kernels.replicas import Bonds
 from fastbp.kernels.spin_chains import LANES, SpinReplicas, SpinSweep
-from fastbp.models.factor_list import FactorList
+from fastbp.kernels.table_chains import TableReplicas, TableSweep
+from fastbp.models.factor_list import FactorList, Tables
 from fastbp.models.topology import Topology
 from fastbp.sampling.wide import WideFactors, is_wide
 from fastbp.sampling.zeros import stays_connected
 
 # Past this |h| + Σ|J| at a site, float32 would round a field by more than a thousandth.
 STRONGEST_IN_FLOAT32 = 2.0**13
+# A state that is always so far below another in log weight is never drawn. It is ruled out, since
+# its own term may be vast enough to round the others away.
+NEGLIGIBLE = 80.0
 
 
 class Target(ABC):
@@ -34,6 +39,7 @@ class Target(ABC):
     strongest: float  # about the most that one move changes the log weight
     plan: Any
     kind: Any  # the class of its replicas
+    bits_per_state = 32
     may_disconnect = False  # whether zeros may keep moves of one variable from some states
 
     @property
@@ -45,6 +51,9 @@ class Target(ABC):
     @abstractmethod
     def potts_form(self) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
         """Edges, what each gains if its ends agree, and (variables, q) unary terms."""
+
+    def bytes_for(self, replicas: int) -> int:
+        return replicas * (256 + len(self.counts) * self.bits_per_state // 8)
 
     @cached_property
     def bonds(self) -> Bonds:
@@ -72,20 +81,17 @@ class Target(ABC):
         """Of a ferromagnet: the greatest Σ tanh|J| at a site. Under 1, Gibbs sweeps mix fast."""
         assert self.potts_form is not None
         edges, gains, _ = self.potts_form
-        pull = np.tanh(np.abs(gains) / 2)
-        return sum(np.bincount(end, pull, len(self.counts)) for end in edges.T).max()  # type: ignore[union-attr]
+        return _per_site(edges, np.tanh(np.abs(gains) / 2), len(self.counts)).max()
 
 
 class SpinTarget(Target):
-    lanes, kind = LANES, SpinReplicas
+    lanes, kind, bits_per_state = LANES, SpinReplicas, 1
 
     def __init__(self, topology: Topology, J: np.ndarray, field: np.ndarray, constant: float):
         graph = topology.graph
         if "sweep order" not in topology.layouts:
             colours = greedy_colours(graph.indptr, graph.indices)
-            keys = (
-                colours.astype(np.uint16) if colours.max() < 2**16 else colours
-            )  # for a radix sort
+            keys = colours.astype(np.min_scalar_type(colours.max()))  # for a radix sort
             order = np.argsort(keys, kind="stable").astype(np.int32)
             topology.layouts["sweep order"] = colours, order
         if topology.mask is not None:
@@ -112,31 +118,52 @@ class SpinTarget(Target):
 
 
 class FactorTarget(Target):
-    lanes, kind = 1, FactorReplicas
+    """In vector lanes, unless it has a wide factor or weights too extreme for float32.
+
+    Tables and unary terms are taken relative to their peaks, which go into the constant.
+    """
 
     def __init__(self, factors: FactorList, unary: np.ndarray, constant: float) -> None:
-        wide = is_wide(factors)
+        wide, tables = is_wide(factors), factors.tables
+        logs, peaks = _below_peaks(tables.logs, tables.starts)
+        factors = replace(factors, tables=Tables(logs, tables.starts, np.ones(len(peaks), bool)))
         self.factors = factors.take(np.flatnonzero(~wide)) if wide.any() else factors
         self.wide = WideFactors(factors.take(np.flatnonzero(wide)))
-        self.flat = flat = Flat.of(self.factors, unary[None])
-        self.counts, self.unary, arrays = factors.counts, flat.unary[0], flat.arrays
+        flat = Flat.of(self.factors, unary[None])
+        self.counts, arrays = factors.counts, flat.arrays
+        self.unary, own_peaks = _below_peaks(flat.unary[0], flat.firsts)
+        constant += peaks[factors.source[factors.source >= 0]].sum() + own_peaks.sum()
         self.constant = constant if flat.possible[0] else -math.inf
-        spread = np.ptp(checks.value_range(arrays.logs, "weights", infinite=True))
-        spread = max(spread * np.abs(arrays.strengths).max(initial=0), self.wide.log_range)
-        own = np.ptp(checks.value_range(self.unary, "unary", infinite=True))
+        spread = _span(arrays.logs) * np.abs(arrays.strengths).max(initial=0)
+        spread = max(spread, self.wide.log_range)
+        degree = np.bincount(factors.scopes, minlength=1).max()
+        has_zero = self.wide.has_zero or arrays.logs.min(initial=0) == -np.inf
+        if not has_zero:
+            self.unary[self.unary < -spread * degree - NEGLIGIBLE] = -np.inf
+        self.flat, own = flat, _span(self.unary)
         # Enough that a replica near β = 1 seldom breaks any factor.
         # Mending one may take a change of all its variables but one.
         others = int(factors.arities.max(initial=2)) - 1
-        own = others * own + (others - 1) * math.log(self.counts.max())
-        penalty = 2 * spread + own + math.log(len(factors) + 1) + 3
-        self.strongest = penalty * np.bincount(factors.scopes, minlength=1).max()
-        self.cost = 12.0 * len(self.unary) + (3.0 + self.counts[arrays.scopes]).sum()
-        self.cost += self.wide.cost
-        self.plan = FactorSweep(flat.network, self.unary, self.wide, penalty, int(self.cost))
+        mending = others * own + (others - 1) * math.log(self.counts.max())
+        penalty = 2 * spread + mending + math.log(len(factors) + 1) + 3
+        self.strongest = penalty * max(degree, 1)
+        reach = self.strongest if has_zero else spread * degree + own
+        entries = self.counts[arrays.scopes]
+        if wide.any() or reach > STRONGEST_IN_FLOAT32 or len(arrays.logs) >= 2**31:
+            self.lanes, self.kind = 1, FactorReplicas
+            self.cost = 12.0 * len(self.unary) + (3.0 + entries).sum() + self.wide.cost
+            self.plan = FactorSweep(flat.network, self.unary, self.wide, penalty, int(self.cost))
+        else:
+            self.lanes, self.kind = LANES, TableReplicas
+            powers, caps = _capped_powers(factors)
+            per_entry = np.where(np.repeat(powers, factors.arities), 1.0, 5.0)
+            self.cost = 50 + 10 * len(self.counts) + 4 * len(self.unary)
+            self.cost += (4 + entries * per_entry).sum()
+            self.plan = TableSweep(flat.network, self.unary, powers, caps, penalty, int(self.cost))
 
     @property
     def log_count(self) -> float:
-        return float(np.log(self.flat.sizes).sum())
+        return float(np.log(np.add.reduceat(self.unary > -np.inf, self.flat.firsts[:-1])).sum())
 
     @cached_property
     def may_disconnect(self) -> bool:  # type: ignore[override]
@@ -168,3 +195,37 @@ class FactorTarget(Target):
         if q > 2 and gains.min(initial=0) < 0:
             return None
         return factors.scopes.reshape(-1, 2), gains, self.unary.reshape(-1, q)
+
+
+def is_decided(topology: Topology, J: np.ndarray, field: np.ndarray) -> np.ndarray:
+    """Per spin, whether its finite field outweighs all its couplings as a pin would."""
+    excess = np.where(np.isinf(field), 0, np.abs(field)) - NEGLIGIBLE / 2
+    return excess > (_per_site(topology.edges, np.abs(J), len(field)) if excess.max() > 0 else 0)
+
+
+def _per_site(edges: np.ndarray, terms: np.ndarray, size: int) -> np.ndarray:
+    return np.bincount(edges[:, 0], terms, size) + np.bincount(edges[:, 1], terms, size)
+
+
+def _below_peaks(logs: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each piece less its peak, and those peaks."""
+    peaks = np.nan_to_num(np.maximum.reduceat(logs, starts[:-1]), neginf=0)
+    return logs - np.repeat(peaks, np.diff(starts)), peaks
+
+
+def _span(logs: np.ndarray) -> float:
+    """Of the finite ones and 0."""
+    return logs.max(initial=0) - np.where(logs > -np.inf, logs, 0).min(initial=0)
+
+
+def _capped_powers(factors: FactorList) -> tuple[np.ndarray, np.ndarray]:
+    """Per factor, the power and cap of a cost min(distance ** power, cap). Others have power 0."""
+    count = len(factors.structures) + 1
+    powers, caps = np.zeros(count, np.int8), np.zeros(count)
+    for k, each in enumerate(factors.structures, 1):
+        for power in (2, 1) if isinstance(each, Distance) else ():
+            costs = each.costs  # type: ignore[attr-defined]
+            if (costs == np.minimum(np.arange(len(costs), dtype=float) ** power, costs[-1])).all():
+                powers[k], caps[k] = power, costs[-1]
+    which = -factors.source.clip(max=0)
+    return powers[which], caps[which]

@@ -1,4 +1,4 @@
-// Gibbs sweeps with a chain in each lane. Compiled once per instruction set.
+// A Gibbs sweep over spins, with a chain in each lane. Compiled once per instruction set.
 //
 // A spin in the field f = h + Σ J x goes against it with probability e / (1 + e), e = exp(-2β|f|).
 // Its earlier neighbours are final by then, so Σ x (h + Σ_earlier J x) is the new log weight.
@@ -10,7 +10,6 @@ namespace fastbp::FASTBP_ISA {
 
 using V = Vector<float>;
 constexpr int width = lanes<V>, parts = CHAIN_LANES / width;
-constexpr int SUMMED_IN_FLOAT = 64;
 
 static FASTBP_INLINE void add_bonds(V (&field)[parts], const Bond*& bond, int count, const uint16_t* spins) {
     for (const Bond* end = bond + count; bond < end; ++bond)
@@ -59,6 +58,6 @@ static void sweep(const Visit* visits, int64_t count, const Bond* bond, const do
     for (int p = 0; p < parts; ++p) random[p].save(seeds + p * width, CHAIN_LANES);
 }
 
-const SamplingKernels sampling_kernels = {sweep};
+const SpinKernels spin_kernels = {sweep};
 
 }  // namespace fastbp::FASTBP_ISA
