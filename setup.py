@@ -99,7 +99,7 @@ setup(
     cmdclass={"build_ext": BuildPerInstructionSet, "build_py": BuildWithHeaders},
     options={"build_ext": {"parallel": os.cpu_count()}},
     ext_modules=cythonize(
-        [kernels, Extension(SHARED_MODULE, ["build/fastbp/kernels/_cython.cpp"])],
+        [kernels, Extension(SHARED_MODULE, ["fastbp/kernels/_cython.cpp"])],
         shared_utility_qualified_name=SHARED_MODULE,
         build_dir="build",
         compiler_directives={
