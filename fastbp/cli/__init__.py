@@ -4,22 +4,27 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
+from importlib import import_module
 
 import click
 
 from fastbp import __version__
-from fastbp.cli.ber import ber
-from fastbp.cli.convert import convert
-from fastbp.cli.denoise import denoise
-from fastbp.cli.infer import infer
-from fastbp.cli.info import info
-from fastbp.cli.ising import ising
+
+# Each is the function of that name in the module of that name.
+COMMANDS = ["infer", "ising", "denoise", "ber", "convert", "info"]
 
 
-@click.group(
-    commands=[infer, ising, denoise, ber, convert, info],
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
+class _Commands(click.Group):
+    """Imports only the command that is run, as all together take longer than a small job."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return COMMANDS
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        return getattr(import_module(f"{__name__}.{name}"), name) if name in COMMANDS else None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__)
 def fastbp() -> None:
     """Belief propagation and mean field, for discrete models and LDPC codes."""
