@@ -19,7 +19,7 @@ LAYERS = [
     {"models"},
     {"factors"},
     {"kernels"},
-    {"checks", "errors", "gpu", "machine", "parallel", "progress"},
+    {"checks", "display", "errors", "gpu", "machine", "parallel", "progress"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 

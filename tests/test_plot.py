@@ -51,3 +51,24 @@ def test_an_error_curve_bounds_the_levels_without_errors(ax):
     plot.error_curve(curve, ax, label="Wi-Fi")
     np.testing.assert_array_equal(ax.containers[0].lines[0].get_ydata(), curve.fer[:1])
     np.testing.assert_array_equal(ax.lines[-1].get_xydata(), [[9, curve.fer_interval[1, 1]]])
+
+
+def test_named_states_are_drawn_as_bars(ax):
+    net = fastbp.BayesNet()
+    net.add_node("$rain^$", ["no", "yes", "hail"], [], [0.7, 0.29, 0.01])
+    plot.marginals(fastbp.exact(net), ax).figure.draw_without_rendering()
+    np.testing.assert_allclose([bar.get_x() for bar in ax.patches], [0, 0.7, 0.99])
+    assert [text.get_text() for text in ax.texts] == ["no", "yes"]
+
+
+@pytest.mark.parametrize("wrong", [None, "text", np.ones(3), Ising.grid((2,), 1)])
+@pytest.mark.parametrize("draw", [plot.marginals, plot.convergence, plot.error_curve])
+def test_what_is_not_a_result_is_refused_by_name(draw, wrong, ax):
+    with pytest.raises(TypeError, match=f"must be a fastbp.*, not {type(wrong).__name__}"):
+        draw(wrong, ax)
+
+
+@pytest.mark.parametrize("shape", [(), (0, 3), (2, 2, 2, 2)])
+def test_sites_needs_one_to_three_axes(shape, ax):
+    with pytest.raises(ValueError, match="one to three axes"):
+        plot.sites(np.ones(shape), "mean", (0, 1), ax)

@@ -12,6 +12,7 @@ from typing import Any
 
 import click
 
+from fastbp.display import Table
 from fastbp.formats.files import replacing, write_bytes
 
 PLOT_SUFFIXES = (".png", ".pdf", ".svg")
@@ -28,10 +29,7 @@ def echo_row(cells: Iterable[Any], names: Sequence[str]) -> None:
 
 
 def echo_table(rows: Sequence[Sequence[Any]]) -> None:
-    """With columns as wide as they need. A name cannot send codes to the terminal."""
-    texts = [[t if t.isprintable() else repr(t) for t in map(str, row)] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
-    click.echo("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in texts))
+    click.echo(repr(Table(rows, left=len(rows[0]))))
 
 
 def echo_facts(facts: dict[str, Any]) -> None:

@@ -8,7 +8,12 @@ from typing import Any, Protocol, cast
 
 import numpy as np
 
+from fastbp import checks
+from fastbp.display import Table
 from fastbp.inference.driver import Run
+from fastbp.models.domains import States
+
+SHOWN_STATES = 6
 
 
 class Solution(Protocol):
@@ -192,10 +197,50 @@ class Beliefs:
         residuals = self._run.residuals[:, : self._run.iterations.max()]
         return self._unbatch(np.where(np.isnan(residuals), self._run.residual[:, None], residuals))
 
+    def summary(self, rows: int = 10) -> Table:
+        """The first variables' marginals, as a table to read. A notebook shows this by itself.
+
+        Of a batch it shows the first problem, and of many states the likeliest six.
+
+        Examples
+        --------
+        >>> import fastbp
+        >>> fastbp.bp(fastbp.Ising.grid((3,), J=1.0), evidence={0: 1}).summary(2)
+        Beliefs(method='bp', shape=(3,), converged in 1 iteration, residual 0)
+        variable  marginal
+        0         -1: 0   1: 1
+        1         -1: 0.119   1: 0.881
+        and 1 more
+        """
+        solution = self._solution
+        variables, cells = solution.model.variables, [("variable", "marginal")]
+        for variable in variables[: checks.integer(rows, "rows", 0)]:
+            site = variables.site(variable)
+            marginal = solution.marginal(site)[0]
+            labels = self._states(site).labels
+            shown = np.sort(np.argsort(-marginal, kind="stable")[:SHOWN_STATES])
+            parts = [f"{labels[state]}: {marginal[state]:.3g}" for state in shown]
+            cells.append((variable, "   ".join(parts + ["..."] * (len(marginal) > len(shown)))))
+        notes = [f"and {len(variables) - rows:,} more"] * (len(variables) > rows)
+        notes += ["for the batch's first problem"] * (solution.batch is not None)
+        return Table(cells, left=2, above=repr(self), below=", ".join(notes))
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+    def _states(self, site: int) -> States:
+        model = self._solution.model
+        if hasattr(model, "_domains"):
+            return model._domains[site]
+        spins = getattr(model, "ising", model)  # saved beliefs keep no other model's states
+        if spins is None:
+            return States(int(model.counts[site]))
+        return States.from_user(getattr(spins, "values", (-1, 1)))
+
     def __repr__(self) -> str:
         run, batch = self._run, self._solution.batch
         if self.method == "exact":
-            rows = f"log_z={self.log_z:.6g}" if batch is None else f"batch={batch}"
+            rows = f"log_z={round(self.log_z, 12) + 0:.6g}" if batch is None else f"batch={batch}"
             return f"Beliefs(method='exact', shape={self._solution.model.shape}, {rows})"
         sweeps = run.iterations.max()
         if batch is None:
