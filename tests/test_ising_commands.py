@@ -158,7 +158,7 @@ def test_a_graph_that_could_count_from_0_or_1_needs_its_header(run, tmp_path):
 def test_denoising_keeps_the_brightness_of_deep_pictures(run, name, kind, white):
     ramp = np.tile(np.linspace(0.1, 0.4, 32), (32, 1))
     Image.fromarray((ramp * white).astype(kind)).save(name)
-    run(f"denoise {name} --sigma 3 --coupling 8 -o b.png")
+    run(f"denoise {name} --sigma 3 --coupling 8 --bits 8 -o b.png")
     assert_allclose(skimage.io.imread("b.png"), 255 * ramp, atol=5)
 
 
@@ -188,4 +188,4 @@ def test_denoise_names_what_is_not_finite(run):
 def test_a_noisy_uniform_grey_stays_grey(run, rng, sigma):
     Image.fromarray(rng.normal(128, sigma, (64, 64)).round().astype(np.uint8)).save("a.png")
     run("denoise a.png -o b.png")
-    assert np.abs(skimage.io.imread("b.png") - 128.0).mean() < 0.7 * sigma  # it was 0.8 sigma
+    assert np.abs(skimage.io.imread("b.png") - 128.0).mean() < 0.25 * sigma

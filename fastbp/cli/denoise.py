@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,20 +12,7 @@ import numpy as np
 from fastbp.cli.output import echo_facts
 from fastbp.cli.parameters import INPUT_FILE, OutputFile
 from fastbp.denoising import black_and_white, grey
-from fastbp.formats.files import replacing
-
-PICTURE_SUFFIXES = (
-    ".png",
-    ".bmp",
-    ".gif",
-    ".tif",
-    ".tiff",
-    ".pbm",
-    ".pgm",
-    ".jpg",
-    ".jpeg",
-    ".webp",
-)
+from fastbp.denoising.pictures import DEPTHS, Picture
 
 
 class Number(click.FloatRange):
@@ -39,9 +27,7 @@ class Number(click.FloatRange):
 
 @click.command()
 @click.argument("noisy", type=INPUT_FILE)
-@click.option(
-    "-o", "--output", type=OutputFile(*PICTURE_SUFFIXES), required=True, help="The clean picture."
-)
+@click.option("-o", "--output", type=OutputFile(*DEPTHS), required=True, help="The clean picture.")
 @click.option(
     "--levels",
     type=click.IntRange(2, 256),
@@ -64,6 +50,11 @@ class Number(click.FloatRange):
     f"about 0.3 for black and white, and {grey.COUPLING:g} for grey.",
 )
 @click.option("--soft", is_flag=True, help="Write each pixel's probability of being white.")
+@click.option(
+    "--bits",
+    type=click.Choice(["8", "16", "32"]),
+    help="Of the result; 32 are a float. By default grey keeps its own, if the file holds them.",
+)
 def denoise(
     noisy: Path,
     output: Path,
@@ -72,71 +63,37 @@ def denoise(
     sigma: float | None,
     coupling: float | None,
     soft: bool,
+    bits: str | None,
 ) -> None:
     """Restore a black-and-white or a grey picture from its posterior.
 
     Without --levels, --sigma means grey, and --noise, --coupling or --soft black and white.
     """
-    from PIL import Image
-
     if levels is None and sigma is not None:
         levels = grey.LEVELS
-    is_bitmap = output.suffix.lower() == ".pbm"
+    depth = DEPTHS[output.suffix.lower()]
+    is_bitmap = depth == 1
     if is_bitmap and (soft or levels not in (None, 2)):
         raise click.UsageError("a .pbm file holds only black and white; write grey to a .pgm")
     if levels is None and (is_bitmap or soft or noise is not None or coupling is not None):
         levels = 2
     if (sigma is not None) if levels == 2 else soft:
         raise click.UsageError("--soft is for black and white, and --sigma for grey")
-    seen = _read_grey(noisy)
+    if bits and int(bits) > depth:
+        raise click.UsageError(f"a {output.suffix} file cannot hold {bits} bits of grey")
+    picture = Picture.read(noisy)
+    seen, frame = picture.grey, f", frame 1 of {picture.frames}" * (picture.frames > 1)
     if levels in (None, 2):
         mean, flips, used = black_and_white.posterior_mean(seen, noise, coupling)
-        clean, facts = (
-            (mean + 1) / 2 if soft else mean > 0,
-            {"noise": f"{flips:.1%}", "coupling": f"{used:.2f}"},
-        )
+        clean = (mean + 1) / 2 if soft else mean > 0
+        facts = {"noise": f"{flips:.1%}", "coupling": f"{used:.2f}"}
         levels = levels or (2 if black_and_white.explains(seen, mean > 0) else grey.LEVELS)
     if levels > 2:
-        clean, facts = _restore_grey(seen, levels, noise, sigma, coupling)
-    with replacing(output) as temporary:
-        Image.fromarray(clean if is_bitmap else np.round(clean * 255).astype(np.uint8)).save(
-            temporary
-        )
-    echo_facts({"picture": f"{seen.shape[1]} x {seen.shape[0]}", "levels": levels, **facts})
-
-
-def _restore_grey(
-    seen: np.ndarray, levels: int, specks: float | None, sigma: float | None, coupling: float | None
-) -> tuple[np.ndarray, dict[str, str]]:
-    noise, used = grey.estimate(seen, levels, specks, sigma and sigma / 255, coupling)
-    facts = {"noise": f"{noise.specks:.1%}", "sigma": f"{255 * noise.sigma:.1f}"}
-    return grey.posterior_mean(seen, noise, levels, used), facts | {"coupling": f"{used:.1f}"}
-
-
-def _read_grey(path: Path) -> np.ndarray:
-    """From 0 to 1, upright, with what is transparent as white."""
-    from PIL import Image, ImageOps
-
-    try:
-        with Image.open(path) as stored:
-            picture = ImageOps.exif_transpose(stored) or stored
-            if picture.mode.startswith(("I", "F")):  # converting would clip these at 255
-                values = np.asarray(picture, np.float32)
-                if not np.isfinite(values).all():
-                    raise click.ClickException(f"{path} has pixels that are NaN or infinite")
-                is_16_bit = picture.mode.startswith("I;16") or stored.format in ("PNG", "PPM")
-                return values / 65535 if is_16_bit and picture.mode != "F" else _scaled(values)
-            paper = Image.new("RGBA", picture.size, "white")
-            flat = Image.alpha_composite(paper, picture.convert("RGBA"))
-            return np.asarray(flat.convert("L"), np.float32) / 255
-    except (OSError, Image.DecompressionBombError) as error:
-        raise click.ClickException(f"{path}: {error}") from error
-
-
-def _scaled(values: np.ndarray) -> np.ndarray:
-    """Floats and 32-bit integers have no white of their own, and noise may overshoot theirs."""
-    (low, high), most = np.percentile(values, [1, 99]), values.max()
-    for white in (1, 255, 65535):
-        if high <= 1.5 * white and most <= 4 * white and low >= -most / 2:
-            return np.clip(values / white, 0, 1)
-    return (values - values.min()) / (np.ptp(values) or 1)
+        clean, found, used = grey.restore(seen, levels, noise, sigma and sigma / 255, coupling)
+        facts = {"noise": f"{found.specks:.1%}", "sigma": f"{255 * found.sigma:.3g}"}
+        facts["coupling"] = f"{used:.1f}"
+    result = replace(picture, grey=clean) if levels > 2 else Picture(clean, 8, 1)
+    depth = int(bits or min(result.bits, depth))
+    result.write(output, depth)
+    size = f"{seen.shape[1]} x {seen.shape[0]}{frame}"
+    echo_facts({"picture": size, "levels": levels, **facts, "bits": depth})

@@ -99,8 +99,10 @@ def explains(grey: np.ndarray, white: np.ndarray) -> bool:
     """
     if not np.ptp(grey):
         return grey.flat[0] in (0, 1)
-    if min(grey.shape) < PATCH or np.isin(grey, (grey.min(), grey.max())).all():
+    if np.isin(grey, (grey.min(), grey.max())).all():
         return True
+    if min(grey.shape) < PATCH:
+        return bool(np.median(np.abs(grey - 0.5)) > 0.35)
     is_flat = white.all() or not white.any()
     contrast = 0.0 if is_flat else grey[white].mean() - grey[~white].mean()
     if contrast < min(0.1, grey.std()) and abs(np.median(grey) - 0.5) < 0.3:

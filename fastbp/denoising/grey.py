@@ -1,6 +1,9 @@
 """Restoring a grey picture: a truncated cost between neighbours' levels, which spares edges.
 
 A pixel is seen with Gaussian noise, cut off at black and white, or else is a speck of any level.
+
+Faint noise falls between the levels. It is removed from the picture's detail, what a blur takes
+away, which is amplified until the noise spans several levels.
 """
 
 from __future__ import annotations
@@ -27,6 +30,47 @@ SWEEPS = 10
 # Messages take memory for every level, so a picture is solved in overlapping tiles.
 TILE, MARGIN = 256, 12
 BINS = 1024  # of what is seen
+# Noise below the first is faint, and is amplified to the second. Below the third there is none.
+FAINT, AMPLIFIED, CLEAN = 8 / 255, 14 / 255, 1e-7
+BLUR = 4.0  # in pixels
+QUIET_SIDE, QUIET_SHARE = 12, 0.25
+
+
+def restore(
+    grey: np.ndarray, levels: int, specks: float | None, sigma: float | None, coupling: float | None
+) -> tuple[np.ndarray, Noise, float]:
+    """The clean picture, the noise and the coupling. Those that are None are estimated."""
+    noise, used = estimate(grey, levels, specks, sigma, coupling)
+    if levels < LEVELS or noise.sigma >= FAINT:
+        return posterior_mean(grey, noise, levels, used), noise, used
+    if noise.specks:
+        rough = posterior_mean(grey, noise, levels, used)
+        grey = np.where(np.abs(rough - grey) > 5 * max(noise.sigma, FAINT / 2), rough, grey)
+    if (faint := _quiet_sigma(grey) if sigma is None else sigma) < CLEAN:
+        return grey, Noise(0.0, noise.specks), used
+    gain = AMPLIFIED / faint
+    detail = np.clip(0.5 + gain * (grey - ndimage.gaussian_filter(grey, BLUR)), 0, 1)
+    own, used = estimate(detail, levels, 0, AMPLIFIED, coupling)
+    # Detail that was cut off stands far above the noise, and stays.
+    change = (posterior_mean(detail, own, levels, used) - detail) * (np.abs(detail - 0.5) < 0.5)
+    return np.clip(grey + change / gain, 0, 1), Noise(faint, noise.specks), used
+
+
+def _quiet_sigma(grey: np.ndarray) -> float:
+    """From the calmer patches, since fine texture passes for faint noise elsewhere."""
+    if min(grey.shape) < 3:
+        return 0.0
+    power = ndimage.uniform_filter(np.square(_curvature(grey), dtype=float), QUIET_SIDE)
+    # Noise is cut off at black and white.
+    is_clear = ~ndimage.maximum_filter((grey == 0) | (grey == 1), 3)[1:-1, 1:-1]
+    return (
+        float(np.sqrt(max(np.quantile(power[is_clear], QUIET_SHARE), 0))) if is_clear.any() else 0.0
+    )
+
+
+def _curvature(grey: np.ndarray) -> np.ndarray:
+    """Scaled to have the deviation of white noise. It is 0 on ramps, and on edges along an axis."""
+    return np.diff(np.diff(grey, 2, axis=0), 2, axis=1) / 6
 
 
 @dataclass(frozen=True)
@@ -46,9 +90,8 @@ class Noise:
         off = np.abs(grey - median)
         specks = off > 0.15 + 5 * np.median(off[usable])
         usable &= ~ndimage.maximum_filter(specks, 3)
-        curvature = np.abs(np.diff(np.diff(grey, 2, axis=0), 2, axis=1))[usable[1:-1, 1:-1]]
-        # The stencil has the norm 6, and the median of |z| is 0.6745.
-        sigma = np.median(curvature) / (6 * 0.6745) if curvature.size else 0.0
+        curvature = np.abs(_curvature(grey))[usable[1:-1, 1:-1]]
+        sigma = np.median(curvature) / 0.6745 if curvature.size else 0.0  # the median of |z|
         return cls(float(sigma), float(specks.mean()))
 
     def log_likelihoods(self, levels: np.ndarray) -> np.ndarray:
