@@ -17,6 +17,7 @@ VECTOR_SOURCES = {
     "fastbp.kernels.factors": "csrc/factors/kernels.cpp",
     "fastbp.kernels.ising": "csrc/ising/kernels.cpp",
     "fastbp.kernels.ldpc": "csrc/ldpc/kernels.cpp",
+    "fastbp.kernels.measures": "csrc/measures/kernels.cpp",
     "fastbp.kernels.regions": "csrc/regions/kernels.cpp",
     "fastbp.kernels.spin_chains": "csrc/sampling/spins.cpp",
     "fastbp.kernels.table_chains": "csrc/sampling/tables.cpp",

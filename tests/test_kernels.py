@@ -16,7 +16,7 @@ from oracles import (
 
 import fastbp
 from fastbp import Ising, reference
-from fastbp.kernels import ising as kernels
+from fastbp.kernels import measures
 
 SHAPES = [(37,), (1, 1), (1, 5), (2, 2), (2, 7), (3, 3), (5, 4), (35, 3), (3, 70)]
 SHAPES += [(2, 3, 1), (3, 4, 5), (5, 3, 3)]
@@ -178,6 +178,6 @@ def test_a_large_lattice_equals_its_list_of_edges(rng, name):
 def test_tanh_and_its_inverse_keep_their_relative_precision(instruction_set, dtype):
     x = (np.geomspace(1e-30, 400, 20_001) * (-1) ** np.arange(20_001)).astype(dtype)
     rtol = 6 * np.finfo(dtype).eps
-    assert_allclose(kernels.tanh_in_place(x.copy()), np.tanh(x.astype(float)), rtol=rtol)
+    assert_allclose(measures.tanh_in_place(x.copy()), np.tanh(x.astype(float)), rtol=rtol)
     t = np.tanh(x[np.abs(x) < 8])
-    assert_allclose(kernels.atanh_in_place(t.copy()), np.arctanh(t.astype(float)), rtol=rtol)
+    assert_allclose(measures.atanh_in_place(t.copy()), np.arctanh(t.astype(float)), rtol=rtol)

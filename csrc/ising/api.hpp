@@ -13,7 +13,6 @@ constexpr int LANES = 16;
 constexpr int MAX_STENCIL_DEGREE = 64;
 
 enum RuleName { TANH_BP, LOG_BP, MEAN_FIELD, TAP };
-enum FunctionName { TANH, ATANH, SPIN_ENTROPY };
 
 // One problem's arrays, or those of LANES problems interleaved.
 struct Job {
@@ -69,23 +68,12 @@ struct Csr {
     int problems;  // interleaved: 1 or LANES
 };
 
-// Per edge: the coupling, both ends' fields, and the message to each end. Out come
-// its term of log Z and its four probabilities, each a plane of `count`, and unless
-// it is null, its slack.
-struct Pairs {
-    int64_t count;
-    const double *coupling, *first, *second, *to_first, *to_second;
-    double *log_z, *table, *slack;
-};
-
 // Each sweep raises `residual` to its largest undamped change.
 struct IsingKernels {
     void (*stencil)(const Stencil&, const Job&, const Trapezoid&, double* residual_by_sweep);
     void (*sliced)(const Sliced&, const Job&, int64_t begin, int64_t end, double* residual);
     void (*csr)(const Csr&, const Job&, const int32_t* sites, int64_t count,
                 double* residual_by_problem);
-    void (*apply)(int function, bool is_double, void* values, int64_t count);
-    void (*pairs)(const Pairs&);
     void (*triangle)(bool is_double, const void* matrix, int64_t size, int64_t begin, int64_t end,
                      const void* in, void* out);
 };

@@ -1,6 +1,5 @@
 // Pairs every rule with every loop and precision. Compiled once per instruction set.
 #include "ising/csr.hpp"
-#include "ising/measures.hpp"
 #include "ising/sliced.hpp"
 #include "ising/stencil.hpp"
 #include "ising/triangle.hpp"
@@ -47,32 +46,6 @@ template <class Layout, class... Rest> void run(const Layout& layout, const Job&
     else run_rule<MeanField, true>(layout, job, rest...);
 }
 
-template <class Real> void apply_in_place(int function, Real* values, int64_t count) {
-    for_each_vector<Real>(count, [=](auto read, auto write) {
-        auto x = read(values);
-        write(values, function == TANH ? tanh(x) : function == ATANH ? atanh(x) : spin_entropy(x));
-    });
-}
-
-void apply(int function, bool is_double, void* values, int64_t count) {
-    [[maybe_unused]] FlushSubnormals guard;
-    if (is_double) apply_in_place(function, static_cast<double*>(values), count);
-    else apply_in_place(function, static_cast<float*>(values), count);
-}
-
-void pairs(const Pairs& edges) {
-    [[maybe_unused]] FlushSubnormals guard;
-    for_each_vector<double>(edges.count, [edges](auto read, auto write) {
-        PairBelief<Vector<double>> belief(read(edges.coupling), read(edges.first), read(edges.second),
-                                          read(edges.to_first), read(edges.to_second));
-        write(edges.log_z, belief.log_z);
-        for (int k = 0; k < 4; ++k) write(edges.table + k * edges.count, belief.table[k]);
-        if (edges.slack)
-            write(edges.slack, slack(read(edges.coupling), read(edges.first), read(edges.second),
-                                     read(edges.to_first), read(edges.to_second)));
-    });
-}
-
 void triangle(bool is_double, const void* matrix, int64_t size, int64_t begin, int64_t end, const void* in, void* out) {
     [[maybe_unused]] FlushSubnormals guard;
     if (is_double) triangle_products<double>(matrix, size, begin, end, in, out);
@@ -85,8 +58,6 @@ const IsingKernels ising_kernels = {
     run<Stencil, const Trapezoid&, double*>,
     run<Sliced, int64_t, int64_t, double*>,
     run<Csr, const int32_t*, int64_t, double*>,
-    apply,
-    pairs,
     triangle,
 };
 

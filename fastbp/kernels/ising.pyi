@@ -1,5 +1,5 @@
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import DTypeLike
 
 LANES: int
 MAX_STENCIL_DEGREE: int
@@ -9,17 +9,6 @@ MEAN_FIELD: int
 TAP: int
 
 def aligned_zeros(groups: int, size: int, lanes: int, dtype: DTypeLike) -> np.ndarray: ...
-def tanh_in_place(values: np.ndarray) -> np.ndarray: ...
-def atanh_in_place(values: np.ndarray) -> np.ndarray: ...
-def spin_entropy_in_place(fields: np.ndarray) -> np.ndarray: ...
-def pair_beliefs(
-    coupling: ArrayLike,
-    first: ArrayLike,
-    second: ArrayLike,
-    to_first: ArrayLike,
-    to_second: ArrayLike,
-    slack: np.ndarray | None = None,
-) -> tuple[np.ndarray, np.ndarray]: ...
 def triangle_products(
     matrix: np.ndarray, begin: int, end: int, vectors: np.ndarray, out: np.ndarray
 ) -> None: ...

@@ -31,51 +31,6 @@ def aligned_zeros(Py_ssize_t groups, Py_ssize_t size, Py_ssize_t lanes, dtype):
     return padded[skip:skip + count].reshape(groups, size, lanes)
 
 
-cdef apply(int function, values):
-    cdef bint is_double = values.itemsize == 8
-    cdef char* data = address(values)
-    cdef int64_t count = values.size
-    with nogil:
-        kernels().apply(function, is_double, data, count)
-    return values
-
-
-def tanh_in_place(values):
-    return apply(TANH, values)
-
-
-def atanh_in_place(values):
-    return apply(ATANH, values)
-
-
-def spin_entropy_in_place(fields):
-    return apply(SPIN_ENTROPY, fields)
-
-
-def pair_beliefs(coupling, first, second, to_first, to_second, slack=None):
-    """Each edge's term of Bethe's log Z, and its four probabilities on a new leading axis.
-
-    Fills `slack`, an array like the first result, if it is given.
-    """
-    inputs = [
-        np.ascontiguousarray(values, np.float64)
-        for values in np.broadcast_arrays(coupling, first, second, to_first, to_second)
-    ]
-    log_z = np.empty(inputs[0].shape)
-    table = np.empty((4, *log_z.shape))
-    cdef Pairs edges = Pairs(
-        log_z.size,
-        <double*>address(inputs[0]), <double*>address(inputs[1]), <double*>address(inputs[2]),
-        <double*>address(inputs[3]), <double*>address(inputs[4]),
-        <double*>address(log_z), <double*>address(table), NULL,
-    )
-    if slack is not None:
-        edges.slack = <double*>address(slack)
-    with nogil:
-        kernels().pairs(edges)
-    return log_z, table
-
-
 def triangle_products(matrix, int64_t begin, int64_t end, vectors, out):
     """Add to `out` what these rows of the upper triangle give to J v[0] and to J² v[1]."""
     cdef bint is_double = matrix.itemsize == 8

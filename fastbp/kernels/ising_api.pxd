@@ -13,9 +13,6 @@ cdef extern from "ising/api.hpp" namespace "fastbp" nogil:
         C_MEAN_FIELD "fastbp::MEAN_FIELD"
         C_TAP "fastbp::TAP"
 
-    enum FunctionName:
-        TANH, ATANH, SPIN_ENTROPY
-
     struct Job:
         int rule
         bool is_double, summarise, mix_probabilities
@@ -53,23 +50,10 @@ cdef extern from "ising/api.hpp" namespace "fastbp" nogil:
         const int32_t* source
         int problems
 
-    struct Pairs:
-        int64_t count
-        const double* coupling
-        const double* first
-        const double* second
-        const double* to_first
-        const double* to_second
-        double* log_z
-        double* table
-        double* slack
-
     cppclass IsingKernels:
         void stencil(const Stencil&, const Job&, const Trapezoid&, double*) const
         void sliced(const Sliced&, const Job&, int64_t, int64_t, double*) const
         void csr(const Csr&, const Job&, const int32_t*, int64_t, double*) const
-        void apply(int, bool, void*, int64_t) const
-        void pairs(const Pairs&) const
         void triangle(bool, const void*, int64_t, int64_t, int64_t, const void*, void*) const
 
     const IsingKernels* ising_kernels_for(int)

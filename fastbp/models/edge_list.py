@@ -89,7 +89,7 @@ class EdgeList(Topology):
     def blocks(self, size: int = BLOCK_EDGES) -> Iterator[EdgeBlock]:
         for start in range(0, self.edge_count, size):
             span = slice(start, min(start + size, self.edge_count))
-            yield EdgeBlock(span, self.edges[span, 0], self.edges[span, 1])
+            yield EdgeBlock(span, self.edges[span])
 
 
 def checked_edges(n: int, edges: ArrayLike, own_terms: str) -> np.ndarray:

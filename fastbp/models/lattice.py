@@ -17,65 +17,65 @@ from numpy.typing import ArrayLike
 
 from fastbp import checks
 from fastbp.models.edge_list import EdgeList
-from fastbp.models.topology import BLOCK_EDGES, Couplings, EdgeBlock, Topology
-
-Steps = tuple[int, ...]
-
-
-@dataclass(frozen=True)
-class Geometry:
-    """A lattice without its mask."""
-
-    shape: Steps
-    periodic: tuple[bool, ...]
-    offsets: tuple[Steps, ...]
-
-    @cached_property
-    def origins(self) -> tuple[tuple[range, ...], ...]:
-        """Per offset and axis, the coordinates at which a bond starts."""
-        return tuple(
-            tuple(
-                range(side) if wraps else range(max(0, -step), max(0, side - max(0, step)))
-                for side, wraps, step in zip(self.shape, self.periodic, offset, strict=True)
-            )
-            for offset in self.offsets
-        )
-
-    @cached_property
-    def bond_shapes(self) -> tuple[Steps, ...]:
-        return tuple(tuple(map(len, ranges)) for ranges in self.origins)
-
-    @cached_property
-    def folds(self) -> bool:
-        """Whether a short periodic side makes two bonds coincide, or joins a site to itself."""
-        steps = {
-            tuple(
-                sign * step % side if wraps else sign * step
-                for side, wraps, step in zip(self.shape, self.periodic, offset, strict=True)
-            )
-            for offset in self.offsets
-            for sign in (1, -1)
-        }
-        return len(steps) < 2 * len(self.offsets)
+from fastbp.models.geometry import Geometry, Steps, checked_geometry
+from fastbp.models.topology import BLOCK_EDGES, Couplings, EdgeBlock, Places, Topology
 
 
-@dataclass
 class BondBlock(EdgeBlock):
-    """A box within one offset's bonds."""
+    """A box within one offset's bonds. Its ends are listed only if they are asked for."""
 
-    offset: int
-    box: tuple[slice, ...]
-    coordinates: tuple[list[np.ndarray], list[np.ndarray]]  # per end and axis
-    exists: np.ndarray | None
+    def __init__(
+        self,
+        start: int,
+        geometry: Geometry,
+        offset: int,
+        box: tuple[slice, ...],
+        exists: np.ndarray | None,
+    ) -> None:
+        self.geometry, self.offset, self.box = geometry, offset, box
+        self.origins = [r[cut] for r, cut in zip(geometry.origins[offset], box, strict=True)]
+        self.exists = None if exists is None else np.ascontiguousarray(exists[box])
+        count = math.prod(map(len, self.origins))
+        count = count if self.exists is None else int(np.count_nonzero(self.exists))
+        super().__init__(slice(start, start + count))
 
-    def pick(self, couplings: Couplings) -> np.ndarray:
-        stored = couplings.arrays[self.offset]
-        if not stored.ndim:
-            return np.full(len(self.first), stored)
-        return self.flatten(np.asarray(stored[self.box], np.float64))
+    @cached_property
+    def first(self) -> np.ndarray:  # type: ignore[override]
+        return self.listed(self._sites(0))
 
-    def flatten(self, box: np.ndarray) -> np.ndarray:
-        return box.ravel() if self.exists is None else box[self.exists]
+    @cached_property
+    def second(self) -> np.ndarray:  # type: ignore[override]
+        return self.listed(self._sites(1))
+
+    def ends(self) -> tuple[Places, Places]:
+        return self._sites(0), self._sites(1)
+
+    def coordinates(self, end: int, dtype: type = np.int64) -> list[np.ndarray]:
+        """Per axis, those of the bonds' first (0) or second (1) ends."""
+        geometry, result = self.geometry, []
+        steps = geometry.offsets[self.offset]
+        for origins, step, side in zip(self.origins, steps, geometry.shape, strict=True):
+            start = (origins.start + end * step) % side
+            result.append(np.arange(start, start + len(origins)).astype(dtype, copy=False))
+            result[-1][side - start :] -= side
+        return result
+
+    def stored(self, couplings: Couplings) -> np.ndarray:
+        array = couplings.arrays[self.offset]
+        return self.flatten(array[self.box]) if array.ndim else array
+
+    def _sites(self, end: int) -> Places:
+        terms = self.coordinates(end, np.int32)
+        for axis, term in enumerate(terms[:-1]):
+            term *= math.prod(self.geometry.shape[axis + 1 :])
+        return as_places(terms)
+
+
+def as_places(terms: Sequence[np.ndarray]) -> Places:
+    """The outer sum of a vector per axis."""
+    inner = 1 if len(terms[-1]) >= 16 else len(terms)  # short runs would cost more than a list
+    outer = outer_sum([np.zeros(1, terms[0].dtype), *terms[:-inner]])
+    return outer.ravel(), outer_sum(terms[-inner:]).ravel()
 
 
 def outer_sum(vectors: Sequence[np.ndarray]) -> np.ndarray:
@@ -108,8 +108,7 @@ class Lattice(Topology):
 
     def is_whole_and_connected(self) -> bool:
         """True only if no site is masked, and unit steps along each axis are among the offsets."""
-        units = _geometry(self.shape, self.geometry.periodic, None).offsets
-        return self.mask is None and set(units) <= set(self.geometry.offsets)
+        return self.mask is None and self.geometry.has_unit_steps
 
     def may_join(self, chosen: np.ndarray) -> bool:
         return any(self._with_successor(chosen, k).any() for k in range(self.max_degree // 2))
@@ -178,33 +177,21 @@ class Lattice(Topology):
             else:
                 exists = self.existing_bonds(k)
                 stop = start + int(np.count_nonzero(exists))
-                arrays.append(np.full((*batch, *shape), np.nan, values.dtype))
-                arrays[-1][..., exists] = values[..., start:stop]
+                flat = np.full((*batch, exists.size), np.nan, values.dtype)
+                flat[..., np.flatnonzero(exists)] = values[..., start:stop]
+                arrays.append(flat.reshape(*batch, *shape))
             start = stop
         return tuple(arrays)
 
     def blocks(self, size: int = BLOCK_EDGES) -> Iterator[EdgeBlock]:
-        strides = [math.prod(self.shape[axis + 1 :]) for axis in range(len(self.shape))]
         start = 0
-        for k, offset in enumerate(self.geometry.offsets):
-            for box in _boxes(self.geometry.bond_shapes[k], size):
-                ranges = [r[cut] for r, cut in zip(self.geometry.origins[k], box, strict=True)]
-                near = [np.arange(r.start, r.stop, dtype=np.int32) for r in ranges]
-                far = [
-                    (x + step) % side
-                    for x, step, side in zip(near, offset, self.shape, strict=True)
-                ]
-                first, second = (
-                    outer_sum([x * stride for x, stride in zip(end, strides, strict=True)])
-                    for end in (near, far)
-                )
-                exists = None
-                if self.mask is not None:
-                    exists = self.mask.take(first) & self.mask.take(second)
-                    first, second = first[exists], second[exists]
-                span = slice(start, start + first.size)
-                yield BondBlock(span, first.ravel(), second.ravel(), k, box, (near, far), exists)
-                start = span.stop
+        for k, shape in enumerate(self.geometry.bond_shapes):
+            exists = None if self.mask is None else self.existing_bonds(k)
+            for box in _boxes(shape, size):
+                block = BondBlock(start, self.geometry, k, box, exists)
+                if block.count:
+                    yield block
+                start = block.span.stop
 
     def neighbours(self, site: int) -> Sequence[int]:
         offsets = np.array(self.geometry.offsets)
@@ -241,49 +228,6 @@ def make_lattice(
     checks.require_size(math.prod(geometry.shape), checks.MAX_SITES, "shape", "sites")
     lattice = Lattice(geometry, None if mask is None else _checked_mask(mask, geometry.shape))
     return FoldedLattice(lattice) if geometry.folds else lattice
-
-
-def checked_geometry(shape: Any, periodic: Any, offsets: ArrayLike | None) -> Geometry:
-    sides = tuple(shape) if np.iterable(shape) else (shape,)
-    sides = tuple(checks.integer(side, "each side of shape", 1) for side in sides)
-    if not 1 <= len(sides) <= 3:
-        raise ValueError(f"shape must have one to three axes, not {len(sides)}")
-    wraps = tuple(periodic) if np.iterable(periodic) else (periodic,) * len(sides)
-    if len(wraps) != len(sides) or any(flag not in (True, False) for flag in wraps):
-        raise ValueError(f"periodic must be True, False or {len(sides)} of them, not {periodic!r}")
-    steps = None if offsets is None else _checked_offsets(offsets, len(sides))
-    return _geometry(sides, tuple(map(bool, wraps)), steps)
-
-
-@lru_cache(maxsize=64)
-def _geometry(
-    shape: Steps, periodic: tuple[bool, ...], offsets: tuple[Steps, ...] | None
-) -> Geometry:
-    axes = range(len(shape))
-    return Geometry(
-        shape, periodic, offsets or tuple(tuple(int(a == b) for b in axes) for a in axes)
-    )
-
-
-def _checked_offsets(offsets: ArrayLike, axes: int) -> tuple[Steps, ...]:
-    array = checks.real_array(offsets, "offsets")
-    if axes == 1 and array.ndim == 1:
-        array = array[:, None]
-    if array.ndim != 2 or array.shape[1] != axes or not len(array) or array.dtype.kind not in "iu":
-        raise ValueError(f"offsets must be one or more steps of {axes} integers each")
-    if not -(2**30) < array.min() <= array.max() < 2**30:
-        raise ValueError("offsets must be shorter than 2**30")
-    steps = tuple(map(tuple, array.tolist()))
-    seen: set[Steps] = set()
-    for step in steps:
-        if not any(step):
-            raise ValueError(f"offsets holds {step}, which would join a site to itself")
-        if step in seen:
-            raise ValueError(
-                f"offsets holds {step} twice, or with its opposite; give one of each ± pair"
-            )
-        seen |= {step, tuple(-d for d in step)}
-    return steps
 
 
 def _checked_mask(mask: ArrayLike, shape: Steps) -> np.ndarray:

@@ -30,6 +30,10 @@ from fastbp.models.graph import Graph
 # Edges in a block: few enough for its temporaries to stay in cache.
 BLOCK_EDGES = 1 << 14
 
+# Indices as an outer sum, (outer, inner), so that a lattice need not list them.
+Places = tuple[np.ndarray, np.ndarray]
+ORIGIN = read_only(np.zeros(1, np.int64))
+
 
 @dataclass(frozen=True)
 class Couplings:
@@ -45,20 +49,38 @@ class Couplings:
         return max(-self.low, self.high)
 
 
-@dataclass
 class EdgeBlock:
     """The edges at `span` in the topology's order, and the flat indices of their ends."""
 
-    span: slice
     first: np.ndarray
     second: np.ndarray
+    exists: np.ndarray | None = None  # if `Places` also count some that are not edges
+
+    def __init__(self, span: slice, ends: np.ndarray | None = None) -> None:
+        self.span, self.count = span, span.stop - span.start
+        if ends is not None:
+            self.first, self.second = ends.T
+
+    def ends(self) -> tuple[Places, Places]:
+        return (ORIGIN, self.first), (ORIGIN, self.second)
+
+    def listed(self, places: Places) -> np.ndarray:
+        """An index for each edge."""
+        return self.flatten(places[1] if places[0] is ORIGIN else np.add.outer(*places))
+
+    def flatten(self, values: np.ndarray) -> np.ndarray:
+        """From a value for each of the `Places` to one for each edge."""
+        return values.ravel() if self.exists is None else values.compress(self.exists.ravel())
+
+    def stored(self, couplings: Couplings) -> np.ndarray:
+        """These edges' couplings, or the one that they share."""
+        array = couplings.arrays[0]
+        return array[self.span] if array.ndim else array
 
     def pick(self, couplings: Couplings) -> np.ndarray:
         """These edges' couplings, in float64."""
-        stored = couplings.arrays[0]
-        if not stored.ndim:
-            return np.full(len(self.first), stored)
-        return np.asarray(stored[self.span], np.float64)
+        stored = self.stored(couplings)
+        return np.asarray(stored, np.float64) if stored.ndim else np.full(self.count, float(stored))
 
 
 class Sites:

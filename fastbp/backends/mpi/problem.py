@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,10 +13,14 @@ from fastbp.inference.ising.components import Components
 from fastbp.inference.ising.problem import Draw, Problem
 from fastbp.kernels.graph import SignedForest
 from fastbp.models.ising import Ising
+from fastbp.models.lattice import BondBlock
+from fastbp.models.topology import EdgeBlock
 
 
 class SlabProblem(Problem):
     """`model` is the slab with its halos. An edge is counted by the owner of its first end."""
+
+    threads: int | None = 1
 
     def __init__(self, model: Ising, slab: Slab) -> None:
         super().__init__(model, None)
@@ -37,7 +41,7 @@ class SlabProblem(Problem):
         return self.ranks.total(sums)
 
     def own(self, sites: slice | np.ndarray, terms: np.ndarray) -> np.ndarray:
-        if not terms.size:
+        if not terms.size or len(self.slab.held) == len(self.slab.own):
             return terms
         inner, size = self.slab.inner, self.topology.size
         if self.slab.axis == 0:  # sites come in order, so most blocks lie well inside
@@ -47,6 +51,18 @@ class SlabProblem(Problem):
         flat = np.arange(*sites.indices(size)) if isinstance(sites, slice) else sites
         planes = flat // self._stride % len(self.slab.held)
         return terms * ((planes >= inner.start) & (planes < inner.stop))
+
+    def share(self, part: slice | EdgeBlock, weights: np.ndarray | None) -> np.ndarray | None:
+        inner = self.slab.inner
+        if isinstance(part, slice):
+            planes = range(part.start // self._stride, (part.stop - 1) // self._stride + 1)
+        else:
+            planes = cast(BondBlock, part).origins[self.slab.axis]
+        if planes[0] in inner and planes[-1] in inner:
+            return weights
+        sites = part if isinstance(part, slice) else part.first
+        count = part.stop - part.start if isinstance(part, slice) else part.count
+        return self.own(sites, np.ones(count) if weights is None else weights)
 
     def counts(self) -> tuple[int, int]:
         whole = self.slab.whole  # which has no mask where this is asked

@@ -26,7 +26,8 @@ from fastbp.inference.gbp.join_graph import join_graph
 from fastbp.inference.gbp.loops import faces, grown, short_loops
 from fastbp.kernels.ordering import Orderer
 from fastbp.models.discrete import Discrete
-from fastbp.models.lattice import Geometry, Lattice, outer_sum
+from fastbp.models.geometry import Geometry
+from fastbp.models.lattice import Lattice, outer_sum
 
 KINDS = ("factors", "loops", "join graph")
 DEFAULT_SIZE = 256

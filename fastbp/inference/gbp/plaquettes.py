@@ -10,6 +10,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import scipy
@@ -19,7 +20,8 @@ from fastbp.inference.ising.problem import Problem
 from fastbp.inference.ising.solution import IsingSolution
 from fastbp.inference.ising.state import State
 from fastbp.kernels.regions import CELL_SHAPE, sweep_plaquettes
-from fastbp.models.lattice import BondBlock, Geometry, Lattice
+from fastbp.models.geometry import Geometry
+from fastbp.models.lattice import BondBlock, Lattice
 from fastbp.models.topology import EdgeBlock
 
 CELL, BANDS = CELL_SHAPE
@@ -238,13 +240,21 @@ class PlaquetteSolution(IsingSolution):
     def bound(self, converged: bool) -> str | None:
         return None
 
-    def edge_terms(self) -> Iterator[tuple[EdgeBlock, np.ndarray, np.ndarray, np.ndarray]]:
-        """No edge has a term of log Z of its own."""
-        problem, axis = self.problem, -1
+    def factor_marginals(self) -> np.ndarray:
+        problem, axis, tables = self.problem, -1, self._per_edge(4)
         for block in problem.blocks():
             assert isinstance(block, BondBlock)
             if axis != block.offset:
                 axis = block.offset
-                tables = np.stack([row.pairs(axis).reshape(4, -1) for row in self.rows], axis=1)
-            coupling = problem.beta[:, None] * block.pick(problem.couplings)
-            yield block, coupling, np.zeros_like(coupling), tables[:, :, block.first]
+                pairs = np.stack([row.pairs(axis).reshape(4, -1).T for row in self.rows])
+            tables[:, block.span] = pairs.take(block.first, axis=1)
+        return tables.reshape(len(tables), -1, 2, 2)[0 if self.batch is None else slice(None)]
+
+    def correlations(self) -> Any:
+        return self.model._correlations(self.factor_marginals())
+
+    def energy(self) -> np.ndarray:
+        problem, field = self.problem, self.problem.scaled_field()
+        products = self.factor_marginals() @ [-1, 1] @ [-1, 1]
+        own = (np.where(np.isinf(field), 0, field) * np.tanh(self.state.fields)).sum(axis=1)
+        return -(problem.constant + own + problem.beta * (products @ self.model.J))

@@ -22,7 +22,8 @@ from fastbp.inference.ising.problem import Problem
 from fastbp.inference.ising.state import State
 from fastbp.inference.options import Options
 from fastbp.inference.sweeper import HOLD, Sweeper
-from fastbp.kernels.ising import LANES, aligned_zeros, atanh_in_place, triangle_products
+from fastbp.kernels.ising import LANES, aligned_zeros, triangle_products
+from fastbp.kernels.measures import atanh_in_place
 from fastbp.parallel import Workers
 
 LARGEST_COUPLING = 1e70

@@ -14,19 +14,14 @@ from fastbp.inference.ising.problem import Problem
 from fastbp.inference.ising.state import (
     Messages,
     Packed,
-    PackedMessages,
     State,
     deinterleave,
     interleave,
+    only_part,
 )
 from fastbp.inference.sweeper import HOLD
-from fastbp.kernels.ising import (
-    LOG_BP,
-    TANH_BP,
-    Work,
-    aligned_zeros,
-    tanh_in_place,
-)
+from fastbp.kernels.ising import LOG_BP, TANH_BP, Work, aligned_zeros
+from fastbp.kernels.measures import tanh_in_place
 from fastbp.models.topology import Couplings
 from fastbp.parallel import Workers
 
@@ -209,11 +204,10 @@ class Part:
 
     def _packed_alike(self, messages: Messages) -> np.ndarray | None:
         """Messages that can be copied as they lie, if they are such."""
-        if not isinstance(messages, PackedMessages) or len(messages.parts) != 1:
+        part = only_part(messages)
+        if part is None or part.layout is not self.layout or part.rule != self.rule:
             return None
-        (part,) = messages.parts
-        alike = part.layout is self.layout and part.rule == self.rule
-        return part.state if alike and np.array_equal(part.rows, self.rows) else None
+        return part.state if np.array_equal(part.rows, self.rows) else None
 
     def _load_messages(self, messages: Messages) -> None:
         values = np.zeros((len(self.rows), self.layout.message_size), self.dtype)

@@ -30,6 +30,8 @@ class Problem:
     In tree-reweighted BP, `weights` holds each edge's ρ, and `couplings` its J / ρ.
     """
 
+    threads: int | None = None  # of the run, which its results keep to
+
     def __init__(
         self,
         model: Ising,
@@ -100,6 +102,10 @@ class Problem:
     def own(self, sites: slice | np.ndarray, terms: np.ndarray) -> np.ndarray:
         """These sites' terms of a sum, with 0 for those that another process counts."""
         return terms
+
+    def share(self, part: slice | EdgeBlock, weights: np.ndarray | None) -> np.ndarray | None:
+        """As `own`, for the weights of sites or edges. None stands for ones."""
+        return weights
 
     def total(self, sums: Any) -> Any:
         return sums

@@ -55,7 +55,7 @@ def solve_with(
     keeps_its_phase: bool,
 ) -> Beliefs:
     """`make` is a class like `IsingSweeper`."""
-    checkpoint = options.checkpoint
+    checkpoint, problem.threads = options.checkpoint, options.threads
 
     def attempt(
         start: State | None, active: np.ndarray | None = None, first: Beliefs | None = None

@@ -8,7 +8,8 @@ from typing import Protocol
 import numpy as np
 
 from fastbp.inference.ising.layouts import Layout
-from fastbp.kernels.ising import TANH_BP, atanh_in_place
+from fastbp.kernels.ising import TANH_BP
+from fastbp.kernels.measures import atanh_in_place
 from fastbp.models.topology import EdgeBlock
 
 
@@ -43,7 +44,7 @@ class PackedMessages:
     parts: list[Packed]
 
     def read(self, block: EdgeBlock) -> np.ndarray:
-        messages = np.zeros((2, self.rows, len(block.first)))
+        messages = np.zeros((2, self.rows, block.count))
         for part in self.parts:
             for end, positions in enumerate(part.layout.message_positions(block)):
                 values = deinterleave(part.state.take(positions, axis=1), len(part.rows))
@@ -73,6 +74,13 @@ class ChosenMessages:
     def read(self, block: EdgeBlock) -> np.ndarray:
         others = self.first.read(block) if self.first else 0.0
         return np.where(self.chosen.take(block.first, axis=1), self.second.read(block), others)
+
+
+def only_part(messages: Messages) -> Packed | None:
+    """The part that has all the rows, in order, if there is one."""
+    if isinstance(messages, PackedMessages) and len(messages.parts) == 1:
+        return messages.parts[0] if len(messages.parts[0].rows) == messages.rows else None
+    return None
 
 
 def deinterleave(packed: np.ndarray, rows: int) -> np.ndarray:

@@ -87,10 +87,8 @@ class Retry:
 
     def _log_z(self, solution: IsingSolution) -> np.ndarray:
         totals = np.zeros(self.undecided.shape)
-        for sites, entropy, field_term in solution.site_terms():
-            self.components.add(totals, sites, entropy + field_term)
-        for block, log_z, _ in solution.edge_sums():
-            self.components.add(totals, block.first, log_z)
+        for sites, terms in solution.measures.terms():
+            self.components.add(totals, sites, terms)
         return self.components.complete(totals)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastbp.kernels.ising import Loop, Work
-from fastbp.models.topology import Couplings, EdgeBlock, Topology
+from fastbp.models.topology import ORIGIN, Couplings, EdgeBlock, Places, Topology
 from fastbp.parallel import Workers
 
 # The least work, in array entries or messages, that is worth handing to a thread.
@@ -67,8 +67,11 @@ class Layout(ABC):
         """Fill one row."""
 
     @abstractmethod
-    def message_positions(self, block: EdgeBlock) -> tuple[np.ndarray, np.ndarray]:
+    def message_places(self, block: EdgeBlock) -> tuple[Places, Places]:
         """Where the messages to these edges' first ends lie, and those to their second."""
+
+    def message_positions(self, block: EdgeBlock) -> list[np.ndarray]:
+        return [block.listed(places) for places in self.message_places(block)]
 
     def sweep_large(
         self, loop: Any, work: Work, group: int, damping: float, sweeps: int, workers: Workers
@@ -109,6 +112,9 @@ class IndexedLayout(Layout):
     ) -> None:
         out[self.arc_places] = topology.per_edge(couplings).astype(out.dtype).repeat(2)
 
-    def message_positions(self, block: EdgeBlock) -> tuple[np.ndarray, np.ndarray]:
+    def message_places(self, block: EdgeBlock) -> tuple[Places, Places]:
         places = self.arc_places.reshape(-1, 2)[block.span]
-        return places[:, 1], places[:, 0]
+        if block.exists is not None:
+            edges = np.cumsum(block.exists) - 1  # with any edge in place of a missing bond
+            places = places.take(edges, axis=0)
+        return (ORIGIN, places[:, 1]), (ORIGIN, places[:, 0])

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastbp.inference.ising.layouts.base import Layout
 from fastbp.kernels.ising import LANES, Loop, SlicedLoop
-from fastbp.models.topology import Couplings, EdgeBlock, Topology
+from fastbp.models.topology import Couplings, EdgeBlock, Places, Topology
 from fastbp.parallel import Workers
 
 # The side of a square that is transposed within the cache.
@@ -35,7 +35,7 @@ class DenseLayout(Layout):
     ) -> None:
         fill_matrix(topology, couplings, out.reshape(self.sites, -1), np.positive)
 
-    def message_positions(self, block: EdgeBlock) -> tuple[np.ndarray, np.ndarray]:
+    def message_places(self, block: EdgeBlock) -> tuple[Places, Places]:
         raise TypeError("this layout holds no messages")
 
     def _make_loop(self, per_edge: bool, uniform: bool) -> Loop:

@@ -21,8 +21,9 @@ import numpy as np
 
 from fastbp.inference.ising.layouts.base import THREAD_WORK, Layout
 from fastbp.kernels.ising import LANES, Loop, StencilLoop, Work
-from fastbp.models.lattice import BondBlock, Geometry, Lattice, outer_sum
-from fastbp.models.topology import Couplings, EdgeBlock, Topology
+from fastbp.models.geometry import Geometry
+from fastbp.models.lattice import BondBlock, Lattice, as_places
+from fastbp.models.topology import Couplings, EdgeBlock, Places, Topology
 from fastbp.parallel import Workers
 
 # Rows this long fill their vectors well enough to be left as the last axis.
@@ -110,22 +111,21 @@ class StencilLayout(Layout):
             rows = self._rows(out[None], offsets)[:, z.start : z.stop, y.start : y.stop, k]
             self._copy_in(self._oriented(array[None]), rows, x.start, workers)
 
-    def message_positions(self, block: EdgeBlock) -> tuple[np.ndarray, np.ndarray]:
+    def message_places(self, block: EdgeBlock) -> tuple[Places, Places]:
         assert isinstance(block, BondBlock)
         row = self.degree * self.pitch
 
-        def sent_from(coordinates: list[np.ndarray], slot: int) -> np.ndarray:
-            terms = [values.astype(np.int64) for values in coordinates]
+        def sent_from(end: int) -> Places:
+            terms, slot = block.coordinates(end), 2 * block.offset + end
             plane, y, x = self.axes
             for axis, stride in ((plane, row * self.sides[1]), (y, row)):
                 if axis is not None:
                     terms[axis] *= stride
             assert x is not None
             terms[x] = self._column(terms[x]) + self.margin + slot * self.pitch
-            return block.flatten(outer_sum(terms))
+            return as_places(terms)
 
-        near, far = block.coordinates
-        return sent_from(far, 2 * block.offset + 1), sent_from(near, 2 * block.offset)
+        return sent_from(1), sent_from(0)
 
     def site_order(self) -> np.ndarray:
         """The sites in the order of a sequential sweep."""
@@ -171,7 +171,8 @@ class StencilLayout(Layout):
         return rows * self.pitch + 2 * self.margin
 
     def _column(self, x: np.ndarray) -> np.ndarray:
-        return x % self.classes * self.segment + x // self.classes
+        turn = x // self.classes
+        return (x - turn * self.classes) * self.segment + turn
 
     def _runs(self, periodic: bool, steps: np.ndarray) -> Iterator[list[int]]:
         """Each class, cut wherever a step begins or ceases to wrap around."""
