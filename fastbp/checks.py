@@ -59,7 +59,8 @@ def real_array(value: ArrayLike, name: str) -> np.ndarray:
 def owned(array: np.ndarray) -> np.ndarray:
     """A copy that the caller cannot change. float32 stays as it is, to save memory."""
     dtype = np.dtype(np.float32 if array.dtype == np.float32 and array.ndim else np.float64)
-    require_memory(array.size * dtype.itemsize, f"an array of shape {array.shape}")
+    if (size := array.size * dtype.itemsize) > SURELY_FITS:
+        require_memory(size, f"an array of shape {array.shape}")
     return np.array(array, dtype, order="C")
 
 
@@ -72,7 +73,10 @@ def value_range(array: np.ndarray, name: str, *, infinite: bool = False) -> tupl
     """The least and greatest finite value. Refuses NaN, and infinities unless allowed."""
     if array.size == 0:
         return 0.0, 0.0
-    low, high = (float(array.min()), float(array.max())) if array.ndim else (float(array),) * 2
+    if array.size < 1024:  # a reduction takes longer to start than these do to finish
+        low, high = float(array.item(array.argmin())), float(array.item(array.argmax()))
+    else:
+        low, high = float(array.min()), float(array.max())
     if low >= -MAX_MAGNITUDE and high <= MAX_MAGNITUDE:
         return low, high
     if infinite and not np.isnan(low) and np.isinf(array).any():

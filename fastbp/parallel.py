@@ -37,7 +37,7 @@ class Workers:
     def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
         """The results in the tasks' order."""
         if len(tasks) < 2 or self.count == 1:
-            return [function(task) for task in tasks]
+            return list(map(function, tasks))
         if self._pool is None:
             from concurrent.futures import ThreadPoolExecutor
 

@@ -23,7 +23,7 @@ struct Spins {
 struct Pairs {
     const double *coupling, *first, *second, *to_first, *to_second, *weight;
     int rule;
-    bool adds_slack;
+    bool adds_slack, is_uniform;  // the latter if all have one coupling
     double values[2];  // of a spin's two states, for CORRELATIONS
 };
 

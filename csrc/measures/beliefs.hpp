@@ -14,6 +14,7 @@ template <class V> FASTBP_INLINE V vanishing_exp(V x) {
 template <class V> struct Odds {
     V up, down, greater;
 
+    Odds() = default;
     FASTBP_INLINE explicit Odds(V x) {
         const V exponent = -2 * abs(x);
         const Exponential<V> e(exponent);
@@ -30,14 +31,20 @@ template <class V> struct Odds {
 template <class V> struct SpinBelief {
     V log_z, log_weight;
 
-    FASTBP_INLINE SpinBelief(V belief, V field) {
-        const Odds<V> odds(belief);
+    FASTBP_INLINE SpinBelief(V belief, const Odds<V>& odds, V field) {
         const V lesser = min(odds.up, odds.down), scale = 1 / odds.sum();
         const V entropy = 2 * atanh(lesser / (2 * odds.greater + lesser)) +
                           min(2 * abs(belief), splat<V>(1e4)) * lesser * scale;
         log_weight = abs(field) > RealOf<V>(FormatOf<V>::largest) ? V{} : field * (odds.up - odds.down) * scale;
         log_z = entropy + log_weight;
     }
+};
+
+// A vector of edges. The first five members are given, and the rest follow from them.
+template <class V> struct Edges {
+    V coupling, first, second, to_first, to_second;
+    Odds<V> bond, i, j;  // of the coupling and the two ends, unless the rule is LOG_BP
+    V u_first, u_second;  // the messages as fields, if log Z is wanted
 };
 
 // In BP an edge's belief is proportional to
@@ -49,21 +56,22 @@ template <class V> struct SpinBelief {
 template <class V, int Rule> struct PairBelief {
     V log_z, log_weight, table[4];  // (-, -), (-, +), (+, -), (+, +)
 
-    FASTBP_INLINE PairBelief(V coupling, V first, V second, V to_first, V to_second) {
-        if constexpr (Rule == TANH_BP) from_tanh_messages(coupling, first, second, to_first, to_second);
-        else if constexpr (Rule == LOG_BP) from_log_messages(coupling, first, second, to_first, to_second);
-        else from_means(coupling, first, second);
+    FASTBP_INLINE explicit PairBelief(const Edges<V>& e) {
+        if constexpr (Rule == TANH_BP) from_tanh_messages(e);
+        else if constexpr (Rule == LOG_BP) from_log_messages(e.coupling, e.first, e.second, e.to_first, e.to_second);
+        else from_means(e.coupling, e.i, e.j);
     }
 
 private:
     // With t = tanh u, e^(-u x) = (1 - t x) / sqrt(1 - t^2).
-    FASTBP_INLINE void from_tanh_messages(V coupling, V first, V second, V t, V s) {
-        const Odds<V> i(first), j(second), bond(coupling);
+    FASTBP_INLINE void from_tanh_messages(const Edges<V>& e) {
+        const Odds<V> &i = e.i, &j = e.j, &bond = e.bond;
+        const V coupling = e.coupling, t = e.to_first, s = e.to_second;
         const V i_up = i.up * (1 - t), i_down = i.down * (1 + t), j_up = j.up * (1 - s), j_down = j.down * (1 + s);
         const V sum = normalise(coupling, i_down * j_down * bond.up, i_down * j_up * bond.down,
                                 i_up * j_down * bond.down, i_up * j_up * bond.up);
         const V both = i.sum() * j.sum(), norm = both * bond.greater;
-        const V pulls = atanh(t) * ((i.up - i.down) * j.sum()) + atanh(s) * ((j.up - j.down) * i.sum());
+        const V pulls = e.u_first * ((i.up - i.down) * j.sum()) + e.u_second * ((j.up - j.down) * i.sum());
         const V spreads = ((1 - t) * (1 + t)) * ((1 - s) * (1 + s));
         log_z = abs(coupling) + pulls / both + HalfLogarithm<V>(sum * sum / (norm * norm * spreads)).value();
     }
@@ -79,8 +87,7 @@ private:
     }
 
     // Mean field's term is J m m'. TAP adds half of the reaction J^2 (1 - m^2)(1 - m'^2).
-    FASTBP_INLINE void from_means(V coupling, V first, V second) {
-        const Odds<V> i(first), j(second);
+    FASTBP_INLINE void from_means(V coupling, const Odds<V>& i, const Odds<V>& j) {
         normalise(coupling, i.down * j.down, i.down * j.up, i.up * j.down, i.up * j.up);
         log_z = log_weight;
         if constexpr (Rule == TAP) {

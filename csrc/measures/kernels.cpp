@@ -37,20 +37,44 @@ template <class Belief> FASTBP_INLINE void add_terms(int measure, const double* 
     }
 }
 
+// Each of these is a long chain of latency. In a loop of its own, several vectors' chains overlap.
+template <class Step> FASTBP_INLINE void stage(int count, Step step) {
+    for (int at = 0; at < count; at += lanes<V>) step(at / lanes<V>, at);
+}
+
 void spins(int measure, const Spins& sites, int count, double* out) {
     [[maybe_unused]] FlushSubnormals guard;
-    add_terms(measure, sites.weight, count, out, [sites](int at) __attribute__((always_inline)) {
-        return SpinBelief<V>(load<V>(sites.belief + at), load<V>(sites.field + at));
+    Odds<V> odds[TILE / lanes<V>];
+    stage(count, [&](int k, int at) { odds[k] = Odds<V>(load<V>(sites.belief + at)); });
+    add_terms(measure, sites.weight, count, out, [&](int at) __attribute__((always_inline)) {
+        return SpinBelief<V>(load<V>(sites.belief + at), odds[at / lanes<V>], load<V>(sites.field + at));
     });
 }
 
 template <int Rule> void pairs_by(int measure, const Pairs edges, int count, double* out) {
+    constexpr int vectors = TILE / lanes<V>;
+    Odds<V> bond[vectors], i[vectors], j[vectors];
+    V u_first[vectors], u_second[vectors];
+    const bool is_tanh = Rule == TANH_BP, has_logs = is_tanh && (measure == SUMS || measure == TERMS);
+    if (is_tanh) stage(edges.is_uniform ? 1 : count, [&](int k, int at) { bond[k] = Odds<V>(load<V>(edges.coupling + at)); });
+    if (Rule != LOG_BP) {
+        stage(count, [&](int k, int at) { i[k] = Odds<V>(load<V>(edges.first + at)); });
+        stage(count, [&](int k, int at) { j[k] = Odds<V>(load<V>(edges.second + at)); });
+    }
+    if (has_logs) {
+        stage(count, [&](int k, int at) { u_first[k] = atanh(load<V>(edges.to_first + at)); });
+        stage(count, [&](int k, int at) { u_second[k] = atanh(load<V>(edges.to_second + at)); });
+    }
     const auto belief = [&](int at) __attribute__((always_inline)) {
-        const V coupling = load<V>(edges.coupling + at), first = load<V>(edges.first + at), second = load<V>(edges.second + at);
-        const V to_first = load<V>(edges.to_first + at), to_second = load<V>(edges.to_second + at);
-        PairBelief<V, Rule> pair(coupling, first, second, to_first, to_second);
-        if (Rule == TANH_BP && edges.adds_slack) pair.log_z += slack(coupling, first, second, atanh(to_first), atanh(to_second));
-        if (Rule == LOG_BP && edges.adds_slack) pair.log_z += slack(coupling, first, second, to_first, to_second);
+        const int k = at / lanes<V>;
+        Edges<V> e{load<V>(edges.coupling + at), load<V>(edges.first + at), load<V>(edges.second + at),
+                   load<V>(edges.to_first + at), load<V>(edges.to_second + at)};
+        if (is_tanh) e.bond = bond[edges.is_uniform ? 0 : k];
+        if (Rule != LOG_BP) e.i = i[k], e.j = j[k];
+        e.u_first = has_logs ? u_first[k] : e.to_first;
+        e.u_second = has_logs ? u_second[k] : e.to_second;
+        PairBelief<V, Rule> pair(e);
+        if (edges.adds_slack) pair.log_z += slack(e.coupling, e.first, e.second, e.u_first, e.u_second);
         return pair;
     };
     if (measure == SUMS || measure == TERMS) return add_terms(measure, edges.weight, count, out, belief);

@@ -115,19 +115,21 @@ def drive(
                     break
             if tol:
                 damping[residual <= tol] = HOLD
-                if damping.min() == HOLD:
+                if not np.count_nonzero(damping < HOLD):
                     break
             if journal and done < options.max_iter:
                 journal.record(history, damping)
-    return Run(np.concatenate(history, axis=1), residual, tol, stopped)
+    residuals = history[0] if len(history) == 1 else np.concatenate(history, axis=1)
+    return Run(residuals, residual, tol, stopped)
 
 
 def warn_unless_converged(run: Run, options: Options, label: str, stacklevel: int) -> None:
     """`stacklevel` counts from the caller, as in `warnings.warn`."""
-    if not options.tol or run.stopped or (worst := run.residual.max()) <= options.tol:
+    failed = np.count_nonzero(~(run.residual <= options.tol))
+    if not (failed and options.tol) or run.stopped:
         return
-    problems = len(run.residual)
-    which = f" on {np.count_nonzero(~run.converged)} of {problems} problems" if problems > 1 else ""
+    problems, worst = len(run.residual), run.residual.max()
+    which = f" on {failed} of {problems} problems" if problems > 1 else ""
     warnings.warn(
         f"{label} did not converge in {options.max_iter} iterations{which}: the residual is "
         f"{worst:.2g}, and tol is {options.tol:g}. If its history is still falling, raise max_iter",

@@ -58,28 +58,27 @@ def greedy_colours(const int32_t[::1] indptr, const int32_t[::1] indices):
     return colours_array
 
 
-def forest_order(const int32_t[::1] indptr, const int32_t[::1] indices):
-    """The sites with every parent before its children, or None if the graph has a cycle."""
+def forest_levels(const int32_t[::1] indptr, const int32_t[::1] indices):
+    """The sites with every parent before its children, and their depths. None for a cycle."""
     cdef Py_ssize_t size = indptr.shape[0] - 1, root, slot, head = 0, tail = 0, trees = 0
-    order_array = np.empty(size, np.int32)
-    cdef int32_t[::1] order = order_array
-    cdef int8_t[::1] seen = np.zeros(size, np.int8)
+    order_array, depth_array = np.empty(size, np.int32), np.full(size, -1, np.int32)
+    cdef int32_t[::1] order = order_array, depth = depth_array
     with nogil:
         for root in range(size):
-            if seen[root]:
+            if depth[root] >= 0:
                 continue
             trees += 1
-            seen[root] = True
+            depth[root] = 0
             order[tail] = root
             tail += 1
             while head < tail:
                 for slot in range(indptr[order[head]], indptr[order[head] + 1]):
-                    if not seen[indices[slot]]:
-                        seen[indices[slot]] = True
+                    if depth[indices[slot]] < 0:
+                        depth[indices[slot]] = depth[order[head]] + 1
                         order[tail] = indices[slot]
                         tail += 1
                 head += 1
-    return order_array if indices.shape[0] == 2 * (size - trees) else None
+    return (order_array, depth_array) if indices.shape[0] == 2 * (size - trees) else None
 
 
 cdef void sort_by_key(const int32_t[::1] items, const int32_t[::1] keys, int64_t[::1] counts,
@@ -140,7 +139,7 @@ def slice_sites(const int32_t[::1] indptr, const int32_t[::1] colours, int lanes
             position += 1 if wide else lanes
             slot += depth * lanes
         slice_ends.push_back(slices.size() // 4)
-    table = np.array(slices, np.int32).reshape(-1, 4)
+    table = np.array(<int32_t[:slices.size()]>slices.data()).reshape(-1, 4)
     return table, list(slice_ends), places_array, position, slot
 
 

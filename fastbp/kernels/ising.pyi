@@ -74,7 +74,8 @@ class CsrLoop(Loop):
         self, indptr: np.ndarray, source: np.ndarray, order: np.ndarray, lanes: int
     ) -> None: ...
 
-class ForestLoop(CsrLoop): ...
+class ForestLoop(Loop):
+    def __init__(self, inwards: Loop, outwards: Loop) -> None: ...
 
 class ResidualLoop(CsrLoop):
     def __init__(

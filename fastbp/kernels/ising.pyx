@@ -2,14 +2,13 @@
 
 from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t
-from libc.string cimport memcpy
-from libcpp.algorithm cimport make_heap, pop_heap, push_heap
-from libcpp.utility cimport pair
+from libc.string cimport memcpy, memset
 from libcpp.vector cimport vector
 
 from fastbp.kernels.arrays cimport address
 from fastbp.kernels.isa cimport chosen_index
 from fastbp.kernels.ising_api cimport *
+from fastbp.kernels.ranking cimport Queue, clear, promote, take
 
 import numpy as np
 
@@ -224,18 +223,20 @@ cdef class CsrLoop(Loop):
         return 0
 
 
-cdef class ForestLoop(CsrLoop):
-    """For an order that goes from the leaves to the roots and back: one sweep is exact."""
+cdef class ForestLoop(Loop):
+    """From the leaves to the roots and back, which is exact: the residual is 0."""
+
+    cdef Loop inwards, outwards
+
+    def __init__(self, Loop inwards, Loop outwards):
+        self.inwards, self.outwards = inwards, outwards
 
     cdef int sweep(self, const Job& job, double* residual) except -1 nogil:
         cdef double ignored[C_LANES]
-        cdef int lane
-        for lane in range(C_LANES):
-            ignored[lane] = 0
-        return CsrLoop.sweep(self, job, ignored)
-
-
-ctypedef pair[float, int32_t] Entry
+        memset(ignored, 0, sizeof(ignored))
+        if not job.summarise:
+            self.inwards.sweep(job, ignored)
+        return self.outwards.sweep(job, ignored)
 
 
 cdef class ResidualLoop(CsrLoop):
@@ -257,34 +258,26 @@ cdef class ResidualLoop(CsrLoop):
     cdef int sweep(self, const Job& job, double* residual) except -1 nogil:
         if job.state[0] != job.state[1]:  # a one-way pass visits every site
             return CsrLoop.sweep(self, job, residual)
-        cdef vector[Entry] heap
-        cdef vector[float] rank
+        cdef Queue queue
         cdef vector[double] before
-        cdef Entry top
         cdef int32_t site, slot, first, neighbour
         cdef double change, moved, hold = 1
         cdef bint per_edge = job.rule == C_TANH_BP or job.rule == C_LOG_BP
         cdef Job trial = job
         trial.damping = &hold
 
-        rank.resize(self.count)
+        clear(queue, self.count)
         for site in range(self.count):
             change = 0
             kernels().csr(self.csr, trial, &site, 1, &change)
             residual[0] = max(residual[0], change)
-            rank[site] = change / self.cost(site)
-            if rank[site] > 0:
-                heap.push_back(Entry(rank[site], site))
-        make_heap(heap.begin(), heap.end())
+            promote(queue, site, change / self.cost(site))
 
         cdef int64_t budget = self.csr.indptr[self.count] + self.count
-        while budget > 0 and not heap.empty():
-            pop_heap(heap.begin(), heap.end())
-            top = heap.back()
-            heap.pop_back()
-            site = top.second
-            if top.first != rank[site]:
-                continue  # it was ranked again since
+        while budget > 0:
+            site = take(queue)
+            if site < 0:
+                break
             first = self.csr.indptr[site]
             before.clear()
             for slot in range(first, self.csr.indptr[site + 1]):
@@ -292,27 +285,18 @@ cdef class ResidualLoop(CsrLoop):
             change = 0
             kernels().csr(self.csr, job, &site, 1, &change)
             budget -= self.cost(site)
-            rank[site] = 0
-            self.promote(heap, rank, site, change * job.damping[0])
+            promote(queue, site, change * job.damping[0] / self.cost(site))
             for slot in range(first, self.csr.indptr[site + 1]):
                 moved = read(job, job.state[0], slot if per_edge else site) - before[slot - first]
                 if not per_edge:
                     moved *= read(job, job.coupling, slot)
                 # A fraction, as a site passes on less than it takes in.
-                self.promote(heap, rank, self.neighbours[slot], min(fabs(moved), 1.0) / 8)
+                neighbour = self.neighbours[slot]
+                promote(queue, neighbour, min(fabs(moved), 1.0) / (8 * self.cost(neighbour)))
         return 0
 
     cdef inline int64_t cost(self, int32_t site) noexcept nogil:
         return self.csr.indptr[site + 1] - self.csr.indptr[site] + 1
-
-    cdef inline int promote(self, vector[Entry]& heap, vector[float]& rank, int32_t site,
-                            double change) except -1 nogil:
-        cdef float raised = change / self.cost(site)
-        if raised > rank[site]:
-            rank[site] = raised
-            heap.push_back(Entry(raised, site))
-            push_heap(heap.begin(), heap.end())
-        return 0
 
 
 cdef inline double read(const Job& job, const void* array, int64_t at) noexcept nogil:

@@ -1,8 +1,10 @@
 """Results of an Ising state: tiles are gathered from where it lies, for csrc/measures."""
 
+from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memset
 from libcpp cimport bool
+from libcpp.algorithm cimport fill_n
 
 from fastbp.kernels.arrays cimport address
 from fastbp.kernels.isa cimport chosen_index
@@ -35,7 +37,7 @@ cdef extern from "measures/api.hpp" namespace "fastbp" nogil:
         const double* to_second
         const double* weight
         int rule
-        bool adds_slack
+        bool adds_slack, is_uniform
         double values[2]
 
     cppclass MeasureKernels:
@@ -47,9 +49,16 @@ cdef extern from "measures/api.hpp" namespace "fastbp" nogil:
 
 SUMS, TERMS, CORRELATIONS, TABLES = <int>C_SUMS, <int>C_TERMS, <int>C_CORRELATIONS, <int>C_TABLES
 
+cdef object FLOAT32 = np.dtype(np.float32), FLOAT64 = np.dtype(np.float64)
+
 ctypedef fused real:
     float
     double
+
+cdef struct Tile:
+    Py_ssize_t start, count  # among a block's entries
+    Py_ssize_t listed, kept  # among those that exist
+    int existing[TILE]
 
 
 cdef inline const MeasureKernels* kernels() noexcept nogil:
@@ -83,32 +92,23 @@ cdef class Column:
 
     cdef object kept
     cdef char* data
-    cdef Py_ssize_t group_stride, stride, lane_stride, lanes, width
+    cdef Py_ssize_t group_stride, step, lane_stride, lanes, width
     cdef bint is_double, is_constant
     cdef const int64_t* outer
     cdef const int64_t* inner
     cdef const double* scale
 
     def __init__(self, values, places=None, scale=None):
-        if values.dtype != np.float32 or not values.flags.aligned:
-            values = np.require(values, np.float64, "A")
-        if values.ndim == 2:
-            values = values[:, :, None]
-        cdef const float[:, :, :] singles
-        cdef const double[:, :, :] doubles
-        self.is_double = values.itemsize == 8
-        if self.is_double:
-            doubles = values
-            self.data = <char*>&doubles[0, 0, 0]
-        else:
-            singles = values
-            self.data = <char*>&singles[0, 0, 0]
-        self.group_stride, self.stride, self.lane_stride = values.strides
-        self.lanes = values.shape[2]
-        if len(values) == 1:
-            self.group_stride = 0
-        if values.shape[1] == 1:
-            self.stride = 0
+        if values.dtype != FLOAT32 or not values.flags.aligned:
+            values = values.astype(FLOAT64, copy=not values.flags.aligned)
+        cdef Py_buffer view
+        PyObject_GetBuffer(values, &view, PyBUF_STRIDES)
+        self.data, self.is_double, self.lanes = <char*>view.buf, view.itemsize == 8, 1
+        self.group_stride = view.strides[0] if view.shape[0] > 1 else 0
+        self.step = view.strides[1] // view.itemsize if view.shape[1] > 1 else 0
+        if view.ndim == 3:
+            self.lanes, self.lane_stride = view.shape[2], view.strides[2]
+        PyBuffer_Release(&view)
         if places is not None:
             places = [np.ascontiguousarray(each, np.int64) for each in places]
             self.outer, self.inner = <int64_t*>address(places[0]), <int64_t*>address(places[1])
@@ -116,75 +116,68 @@ cdef class Column:
         if scale is not None:
             scale = np.ascontiguousarray(scale, np.float64)
             self.scale = <double*>address(scale)
-        self.is_constant = not (self.stride or self.group_stride or self.scale or self.lanes > 1)
+        is_shared = not self.group_stride and self.lanes == 1 and (scale is None or len(scale) == 1)
+        self.is_constant = is_shared and not self.step and places is None
         self.kept = values, places, scale
 
     cdef inline char* row(self, Py_ssize_t problem) noexcept nogil:
         return (self.data + problem // self.lanes * self.group_stride
                 + problem % self.lanes * self.lane_stride)
 
-    cdef void locate(self, int64_t start, int count, const uint8_t* exists,
-                     int64_t* at) noexcept nogil:
-        """Where these entries lie, leaving out those that do not exist."""
-        cdef int64_t line = start // self.width, column = start % self.width, origin
-        cdef const int64_t* inner
-        cdef int done = 0, run, k
-        while done < count:
-            run = min(count - done, self.width - column)
-            origin, inner = self.outer[line], self.inner + column
+    cdef void read(self, Py_ssize_t problem, const Tile& tile, double* to) noexcept nogil:
+        if self.is_double:
+            gather(self, <double*>self.row(problem), problem, tile, to)
+        else:
+            gather(self, <float*>self.row(problem), problem, tile, to)
+
+    cdef void write(self, Py_ssize_t problem, const Tile& tile, double* values) noexcept nogil:
+        if self.is_double:
+            scatter(<double*>self.row(problem), self.step, tile, values)
+        else:
+            scatter(<float*>self.row(problem), self.step, tile, values)
+
+
+cdef inline void gather(Column column, real* values, Py_ssize_t problem, const Tile& tile,
+                        double* to) noexcept nogil:
+    cdef Py_ssize_t k, line, first, run, done = 0, step = column.step, kept = tile.kept
+    cdef double scale = column.scale[problem] if column.scale else 1
+    cdef const int64_t* inner
+    cdef real* origin
+    if not column.outer:
+        origin = values + tile.listed * step
+        if step == 1:
+            for k in range(kept):
+                to[k] = scale * origin[k]
+        elif step:
+            for k in range(kept):
+                to[k] = scale * origin[k * step]
+        else:
+            fill_n(to, kept, scale * values[0])
+        return
+    line, first = tile.start // column.width, tile.start % column.width
+    while done < tile.count:
+        run = min(tile.count - done, column.width - first)
+        origin, inner = values + column.outer[line] * step, column.inner + first
+        if step == 1:
             for k in range(run):
-                at[done + k] = origin + inner[k]
-            done, line, column = done + run, line + 1, 0
-        if exists:
-            done = 0
-            for k in range(count):
-                at[done] = at[k]
-                done += exists[start + k]
-
-    cdef void read(self, Py_ssize_t problem, int64_t start, int count, const int64_t* at,
-                   double* tile) noexcept nogil:
-        cdef double scale = self.scale[problem] if self.scale else 1
-        if not self.outer:
-            at = NULL
-        if self.is_double:
-            gather(<double*>self.row(problem), self.stride // 8, start, count, at, scale, tile)
+                to[done + k] = origin[inner[k]]
         else:
-            gather(<float*>self.row(problem), self.stride // 4, start, count, at, scale, tile)
-
-    cdef void write(self, Py_ssize_t problem, int64_t start, int count,
-                    const double* tile) noexcept nogil:
-        cdef char* to = self.row(problem) + start * self.stride
-        if self.is_double:
-            scatter(<double*>to, self.stride // 8, count, tile)
-        else:
-            scatter(<float*>to, self.stride // 4, count, tile)
+            for k in range(run):
+                to[done + k] = origin[inner[k] * step]
+        done, line, first = done + run, line + 1, 0
+    if kept < tile.count:
+        for k in range(kept):
+            to[k] = to[tile.existing[k]]
 
 
-cdef inline void gather(real* values, int64_t step, int64_t start, int count, const int64_t* at,
-                        double scale, double* tile) noexcept nogil:
-    cdef int k
-    if at and step == 1:
-        for k in range(count):
-            tile[k] = values[at[k]]
-    elif at:
-        for k in range(count):
-            tile[k] = values[at[k] * step]
-    elif step:
-        for k in range(count):
-            tile[k] = scale * values[(start + k) * step]
-    else:
-        scale *= values[0]
-        for k in range(count):
-            tile[k] = scale
+cdef inline void scatter(real* to, Py_ssize_t step, const Tile& tile, double* values) noexcept nogil:
+    cdef Py_ssize_t k, kept = tile.kept
+    to += tile.listed * step
+    for k in range(kept):
+        to[k * step] = values[k]
 
 
-cdef inline void scatter(real* values, int64_t step, int count, const double* tile) noexcept nogil:
-    cdef int k
-    for k in range(count):
-        values[k * step] = tile[k]
-
-
-def measure(int what, inputs, outputs, Py_ssize_t begin, Py_ssize_t end, int64_t entries,
+def measure(int what, inputs, outputs, Py_ssize_t begin, Py_ssize_t end, Py_ssize_t entries,
             exists=None, int rule=-1, bint adds_slack=False, values=(-1, 1)):
     """Of a block, for problems [begin, end). `inputs` are the members of Spins or Pairs.
 
@@ -194,7 +187,6 @@ def measure(int what, inputs, outputs, Py_ssize_t begin, Py_ssize_t end, int64_t
     """
     cdef double tiles[6][TILE]
     cdef double out[4][TILE]
-    cdef int64_t at[6][TILE]
     cdef void* columns[10]
     cdef const uint8_t* flags = NULL
     cdef double* sums = NULL
@@ -202,7 +194,7 @@ def measure(int what, inputs, outputs, Py_ssize_t begin, Py_ssize_t end, int64_t
         flags = <uint8_t*>address(exists)
     if what == C_SUMS:
         sums = <double*>address(outputs)
-    cdef int reads = len(inputs), writes = 0 if sums else len(outputs), k, count, kept
+    cdef int reads = len(inputs), writes = 0 if sums else len(outputs), k
     for k in range(reads + writes):
         columns[k] = <void*><Column?>(inputs[k] if k < reads else outputs[k - reads])
     cdef Spins spins
@@ -211,32 +203,34 @@ def measure(int what, inputs, outputs, Py_ssize_t begin, Py_ssize_t end, int64_t
     pairs.coupling, pairs.first, pairs.second = tiles[0], tiles[1], tiles[2]
     pairs.to_first, pairs.to_second, pairs.weight = tiles[3], tiles[4], tiles[5]
     pairs.rule, pairs.adds_slack, pairs.values = rule, adds_slack, values
-    cdef int64_t start = 0, listed = 0
+    pairs.is_uniform = not (<Column>columns[0]).step
+    cdef Tile tile
     cdef Py_ssize_t problem
     cdef double* result
     with nogil:
         memset(tiles, 0, sizeof(tiles))
+        tile.start = tile.listed = 0
         for k in range(reads):
             if (<Column>columns[k]).is_constant:
-                (<Column>columns[k]).read(0, 0, TILE, NULL, tiles[k])
-        while start < entries:
-            kept = count = min(entries - start, <int64_t>TILE)
+                tile.count = tile.kept = TILE
+                (<Column>columns[k]).read(0, tile, tiles[k])
+        while tile.start < entries:
+            tile.count = tile.kept = min(entries - tile.start, <Py_ssize_t>TILE)
             if flags:
-                kept = 0
-                for k in range(count):
-                    kept += flags[start + k]
-            for k in range(reads):
-                if (<Column>columns[k]).outer:
-                    (<Column>columns[k]).locate(start, count, flags, at[k])
+                tile.kept = 0
+                for k in range(tile.count):
+                    tile.existing[tile.kept] = k
+                    tile.kept += flags[tile.start + k]
             for problem in range(begin, end):
                 for k in range(reads):
                     if not (<Column>columns[k]).is_constant:
-                        (<Column>columns[k]).read(problem, listed, kept, at[k], tiles[k])
+                        (<Column>columns[k]).read(problem, tile, tiles[k])
                 result = sums + 2 * problem if sums else out[0]
                 if rule < 0:
-                    kernels().spins(what, spins, kept, result)
+                    kernels().spins(what, spins, tile.kept, result)
                 else:
-                    kernels().pairs(what, pairs, kept, result)
+                    kernels().pairs(what, pairs, tile.kept, result)
                 for k in range(writes):
-                    (<Column>columns[reads + k]).write(problem, listed, kept, out[k])
-            start, listed = start + count, listed + kept
+                    (<Column>columns[reads + k]).write(problem, tile, out[k])
+            tile.start += tile.count
+            tile.listed += tile.kept

@@ -48,13 +48,19 @@ class EdgeList(Topology):
         return topology
 
     def _merge(self, given: np.ndarray) -> None:
-        proper = np.flatnonzero(given[:, 0] != given[:, 1])
-        keys = given[proper].min(axis=1).astype(np.int64) * self.size + given[proper].max(axis=1)
-        _, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)
-        self.merged_into = np.full(len(given), -1)
-        self.merged_into[proper] = np.argsort(np.argsort(firsts))[inverse]
-        self.loop_sites = given[self.merged_into < 0, 0]
-        self.edges = checks.read_only(given[proper[np.sort(firsts)]])
+        # Among a site's neighbours, an edge's repeats come right after it.
+        graph, first = self.graph, np.arange(len(given))
+        is_repeat = np.zeros(len(graph.indices) + 1, bool)
+        is_repeat[1:-1] = graph.indices[1:] == graph.indices[:-1]
+        is_repeat[graph.indptr] = False
+        repeats = np.flatnonzero(is_repeat)
+        leaders = np.maximum.accumulate(np.where(is_repeat[repeats - 1], 0, repeats - 1))
+        first[graph.arcs[repeats] >> 1] = graph.arcs[leaders] >> 1
+        is_loop = given[:, 0] == given[:, 1]
+        kept = (first == np.arange(len(given))) & ~is_loop
+        self.merged_into = np.where(is_loop, -1, np.cumsum(kept, dtype=np.int64)[first] - 1)
+        self.loop_sites = given[is_loop, 0]
+        self.edges = checks.read_only(given.compress(kept, axis=0))
         self.edge_count = len(self.edges)
         del self.graph
 

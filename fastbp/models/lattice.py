@@ -8,8 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -52,7 +51,8 @@ class BondBlock(EdgeBlock):
 
     def coordinates(self, end: int, dtype: type = np.int64) -> list[np.ndarray]:
         """Per axis, those of the bonds' first (0) or second (1) ends."""
-        geometry, result = self.geometry, []
+        geometry = self.geometry
+        result: list[np.ndarray] = []
         steps = geometry.offsets[self.offset]
         for origins, step, side in zip(self.origins, steps, geometry.shape, strict=True):
             start = (origins.start + end * step) % side

@@ -24,7 +24,7 @@ from fastbp.checks import (
     require_size,
     value_range,
 )
-from fastbp.kernels.graph import forest_order
+from fastbp.kernels.graph import forest_levels
 from fastbp.models.graph import Graph
 
 # Edges in a block: few enough for its temporaries to stay in cache.
@@ -95,8 +95,7 @@ class Sites:
     def shaped(self, values: np.ndarray) -> np.ndarray:
         """From (rows, sites, ...) to (rows, *shape, ...). Writes NaN where no site exists."""
         if self.mask is not None:
-            absent = ~self.mask.reshape(-1, *[1] * (values.ndim - 2))
-            np.copyto(values, np.nan, where=absent)
+            values[:, np.flatnonzero(~self.mask)] = np.nan
         return values.reshape(len(values), *self.shape, *values.shape[2:])
 
 
@@ -124,10 +123,14 @@ class Topology(Sites, ABC):
 
     def may_join(self, chosen: np.ndarray) -> bool:
         """False only if no edge has both ends among the chosen sites."""
-        return bool(chosen.take(self.edges).all(axis=1).any())
+        return any((chosen.take(b.first) & chosen.take(b.second)).any() for b in self.blocks())
 
     def per_edge(self, couplings: Couplings) -> np.ndarray:
-        return np.concatenate([np.empty(0), *(block.pick(couplings) for block in self.blocks())])
+        require_memory(8 * self.edge_count, "a coupling for every edge")
+        values = np.empty(self.edge_count)
+        for block in self.blocks(16 * BLOCK_EDGES):
+            values[block.span] = block.stored(couplings)
+        return values
 
     def from_per_edge(self, values: np.ndarray, constant: float) -> Couplings:
         """Check and copy couplings that are in the order of `edges`."""
@@ -139,7 +142,7 @@ class Topology(Sites, ABC):
         require_size(self.edge_count, MAX_EDGES, "listing this model's edges", "edges")
         require_memory(48 * self.edge_count, "the model's graph")
         edges = np.empty((self.edge_count, 2), np.int32)
-        for block in self.blocks():
+        for block in self.blocks(4 * BLOCK_EDGES):
             edges[block.span, 0], edges[block.span, 1] = block.first, block.second
         return read_only(edges)
 
@@ -148,11 +151,16 @@ class Topology(Sites, ABC):
         return Graph.from_edges(self.size, self.edges)
 
     @cached_property
-    def forest_order(self) -> np.ndarray | None:
-        """The sites with every parent before its children, or None if there is a cycle."""
+    def forest_levels(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """`forest_order`, and each site's depth below its root."""
         if self.edge_count >= max(self.site_count, 1):
             return None
-        return forest_order(self.graph.indptr, self.graph.indices)
+        return forest_levels(self.graph.indptr, self.graph.indices)
+
+    @property
+    def forest_order(self) -> np.ndarray | None:
+        """The sites with every parent before its children, or None if there is a cycle."""
+        return self.forest_levels[0] if self.forest_levels else None
 
     def neighbours(self, site: int) -> Sequence[int]:
         graph = self.graph
@@ -166,5 +174,5 @@ class Topology(Sites, ABC):
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        derived = ("graph", "forest_order")
+        derived = ("graph", "forest_levels")
         return {k: v for k, v in vars(self).items() if k not in derived} | {"layouts": {}}

@@ -16,8 +16,8 @@ from fastbp.backends.mpi.solve import solve
 from fastbp.backends.mpi.sweeper import SlabLayout
 from fastbp.inference.beliefs import Beliefs
 from fastbp.inference.options import Options
-from fastbp.models.ising import Ising
 from fastbp.models.geometry import checked_geometry
+from fastbp.models.ising import Ising
 from fastbp.models.lattice import Lattice, make_lattice
 from fastbp.models.topology import Sites
 from fastbp.models.variables import Variables

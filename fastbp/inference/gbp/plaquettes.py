@@ -7,7 +7,7 @@ behind as a free spin, whose ln 2 is taken off again. So no belief is zero.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -22,7 +22,6 @@ from fastbp.inference.ising.state import State
 from fastbp.kernels.regions import CELL_SHAPE, sweep_plaquettes
 from fastbp.models.geometry import Geometry
 from fastbp.models.lattice import BondBlock, Lattice
-from fastbp.models.topology import EdgeBlock
 
 CELL, BANDS = CELL_SHAPE
 # Past this 4|βJ| + |βh|, beliefs could leave the kernel's range.

@@ -140,7 +140,8 @@ class Measures:
     def _fields_from_messages(self) -> np.ndarray:
         """The upper bound needs beliefs that follow from the messages to the last digit."""
         problem = self.problem
-        assert self.messages and problem.weights
+        assert self.messages
+        assert problem.weights
         fields = np.ascontiguousarray(problem.scaled_field())
         firsts = problem.topology.size * np.arange(problem.rows)[:, None]
         for block in problem.blocks():

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
 from fastbp import checks
@@ -130,6 +128,10 @@ class Part:
                 )
             return history
 
+        if self.groups == 1:
+            self.loop.iterate(work, 0, 1, damping, tol, history)
+            return history
+
         def iterate(groups: slice) -> None:
             self.loop.iterate(work, groups.start, groups.stop, damping, tol, history)
 
@@ -186,21 +188,17 @@ class Part:
         packed = self._pack_edges(problem.couplings, 1 if shared else self.groups)
         self._scale(packed, problem.beta[: layout.lanes] if shared else problem.beta[self.rows])
         if self.rule == TANH_BP:
-            self._in_pieces(tanh_in_place, packed)
+            flat = packed.reshape(-1)
+            pieces = [flat[piece] for piece in self.workers.split(flat.size, THREAD_WORK)]
+            self.workers.map(tanh_in_place, pieces)
         return packed
 
     def _scale(self, packed: np.ndarray, factors: np.ndarray) -> None:
         """Multiply each problem by its factor."""
-        if (factors != 1).any():
+        if factors[0] != 1 or (len(factors) > 1 and (factors != 1).any()):
             by_lane = np.ones((len(packed), 1, self.layout.lanes), self.dtype)
             by_lane.reshape(-1)[: len(factors)] = factors
             packed *= self._beside(packed, by_lane)
-
-    def _in_pieces(self, function: Callable[[np.ndarray], object], packed: np.ndarray) -> None:
-        flat = packed.reshape(-1)
-        self.workers.map(
-            lambda piece: function(flat[piece]), self.workers.split(flat.size, THREAD_WORK)
-        )
 
     def _packed_alike(self, messages: Messages) -> np.ndarray | None:
         """Messages that can be copied as they lie, if they are such."""

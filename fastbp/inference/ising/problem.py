@@ -51,11 +51,11 @@ class Problem:
         self.rows = self.batch or 1
         checks.require_memory(16 * self.rows * self.topology.size, "solving this model")
 
-        self.beta = self.scale = np.full(self.rows, model._beta)
+        self.beta = self.scale = np.zeros(self.rows) + model._beta
         self.constant = self.beta * model._constant
         self.largest_coupling = np.abs(self.beta) * self.couplings.largest
         self.resident_field = model._resident_field  # `field`, if that is on a GPU
-        if seen or not (self.beta > 0).all():
+        if seen or np.count_nonzero(self.beta <= 0):
             self.resident_field = None
             pinned = np.isinf(self.field)
             finite = np.where(pinned, 0, self.field) * model._beta.reshape(-1, 1)

@@ -96,7 +96,10 @@ class IsingSolution:
         return Measures(self.method, self.problem, self.state)
 
     def _per_edge(self, *shape: int) -> np.ndarray:
-        shape, dtype = (self.problem.rows, self.problem.topology.edge_count, *shape), self.state.fields.dtype
+        shape, dtype = (
+            (self.problem.rows, self.problem.topology.edge_count, *shape),
+            self.state.fields.dtype,
+        )
         checks.require_memory(math.prod(shape) * dtype.itemsize, "this result for every edge")
         return np.empty(shape, dtype)
 

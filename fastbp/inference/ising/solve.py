@@ -83,7 +83,7 @@ def solve_with(
 
     solution, run, retry = None, None, None
     may_order = symmetry.may_order(method, problem)
-    tries_twice = schedule != "tree" and not keeps_its_phase and may_order.any()
+    tries_twice = schedule != "tree" and not keeps_its_phase and np.count_nonzero(may_order)
     if checkpoint and checkpoint.is_resuming:
         if first := checkpoint.first_attempt(problem):
             solution, run = first

@@ -7,7 +7,7 @@ from typing import Any
 from fastbp.inference.ising.layouts.base import Layout
 from fastbp.inference.ising.layouts.csr import CsrLayout
 from fastbp.inference.ising.layouts.dense import DenseLayout
-from fastbp.inference.ising.layouts.sliced import SlicedLayout
+from fastbp.inference.ising.layouts.sliced import LevelledLayout, SlicedLayout
 from fastbp.inference.ising.layouts.stencil import stencil_layout
 from fastbp.kernels.ising import LANES, MAX_STENCIL_DEGREE
 from fastbp.models.lattice import Lattice
@@ -17,6 +17,8 @@ __all__ = ["Layout", "choose_layout", "is_dense", "single_layout"]
 
 # Problems go across the lanes when they fill half of them and stay in cache together.
 INTERLEAVED_EDGES = 1 << 13
+# With more sites than this to a level, a forest fills vectors.
+BUSHY = 2 * LANES
 
 
 def choose_layout(
@@ -27,6 +29,9 @@ def choose_layout(
     if schedule == "residual":
         return _cached(topology, CsrLayout, "residual", 1)
     if schedule == "tree":
+        assert topology.forest_levels
+        if not several and topology.size > BUSHY * (1 + int(topology.forest_levels[1].max())):
+            return _cached(topology, LevelledLayout)
         return _cached(topology, CsrLayout, "tree", LANES if several else 1)
     if several and topology.edge_count + topology.size <= INTERLEAVED_EDGES:
         return _cached(topology, CsrLayout, "colours", LANES)

@@ -110,7 +110,7 @@ class IndexedLayout(Layout):
     def pack_couplings(
         self, topology: Topology, couplings: Couplings, out: np.ndarray, workers: Workers
     ) -> None:
-        out[self.arc_places] = topology.per_edge(couplings).astype(out.dtype).repeat(2)
+        out[self.arc_places] = topology.per_edge(couplings).astype(out.dtype, copy=False).repeat(2)
 
     def message_places(self, block: EdgeBlock) -> tuple[Places, Places]:
         places = self.arc_places.reshape(-1, 2)[block.span]

@@ -25,9 +25,7 @@ class CsrLayout(IndexedLayout):
         self.site_places = np.arange(topology.size, dtype=np.int32)
         self.arc_places = self.graph.slots
         self.site_size, self.message_size = topology.size, len(self.arc_places)
-        if visit == "tree":
-            assert topology.forest_order is not None
-            order = np.concatenate([topology.forest_order[::-1], topology.forest_order])
+        order = topology.forest_order if visit == "tree" else order
         self.order = self.site_places if order is None else order.astype(np.int32, copy=False)
 
     def _make_loop(self, per_edge: bool, uniform: bool) -> Loop:
@@ -35,5 +33,7 @@ class CsrLayout(IndexedLayout):
         sources = graph.reverse if per_edge else graph.indices
         if self.visit == "residual":
             return ResidualLoop(graph.indptr, graph.indices, sources, self.order)
-        kind = ForestLoop if self.visit == "tree" else CsrLoop
-        return kind(graph.indptr, sources, self.order, self.lanes)
+        loop = CsrLoop(graph.indptr, sources, self.order, self.lanes)
+        if self.visit != "tree":
+            return loop
+        return ForestLoop(CsrLoop(graph.indptr, sources, self.order[::-1].copy(), self.lanes), loop)

@@ -9,16 +9,17 @@ import numpy as np
 
 from fastbp.inference.ising.layouts.base import THREAD_WORK, IndexedLayout
 from fastbp.kernels import graph as graph_kernels
-from fastbp.kernels.ising import LANES, Loop, SlicedLoop, Work
+from fastbp.kernels.ising import LANES, ForestLoop, Loop, SlicedLoop, Work
 from fastbp.models.topology import Topology
 from fastbp.parallel import Workers
 
 
 class SlicedLayout(IndexedLayout):
-    def __init__(self, topology: Topology) -> None:
+    def __init__(self, topology: Topology, colours: np.ndarray | None = None) -> None:
         super().__init__()
         graph, self.edges = topology.graph, topology.edges
-        colours = graph_kernels.greedy_colours(graph.indptr, graph.indices)
+        if colours is None:
+            colours = graph_kernels.greedy_colours(graph.indptr, graph.indices)
         self.slices, self.colour_ends, places, positions, self.message_size = (
             graph_kernels.slice_sites(graph.indptr, colours, LANES)
         )
@@ -65,3 +66,17 @@ class SlicedLayout(IndexedLayout):
             stages += [[(done, begin)], list(pairwise([begin, *cuts, end]))]
             done = end
         return [*stages, [(done, len(self.slices))]]
+
+
+class LevelledLayout(SlicedLayout):
+    """A bushy forest, with a colour for each depth."""
+
+    def __init__(self, topology: Topology) -> None:
+        assert topology.forest_levels
+        super().__init__(topology, topology.forest_levels[1])
+        self.is_large = False
+
+    def _make_loop(self, per_edge: bool, uniform: bool) -> Loop:
+        sources, levels = self.sources(per_edge), np.split(self.slices, self.colour_ends[:-1])
+        inwards = np.concatenate(levels[::-1])
+        return ForestLoop(SlicedLoop(inwards, sources), SlicedLoop(self.slices, sources))

@@ -14,20 +14,23 @@ the wavefront of csrc/ising/stencil.hpp free to choose theirs.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
-from functools import lru_cache, partial
+from collections.abc import Iterator, Sequence
+from functools import cached_property, lru_cache, partial
+from typing import Any
 
 import numpy as np
 
 from fastbp.inference.ising.layouts.base import THREAD_WORK, Layout
 from fastbp.kernels.ising import LANES, Loop, StencilLoop, Work
 from fastbp.models.geometry import Geometry
-from fastbp.models.lattice import BondBlock, Lattice, as_places
+from fastbp.models.lattice import BondBlock, Lattice, as_places, outer_sum
 from fastbp.models.topology import Couplings, EdgeBlock, Places, Topology
 from fastbp.parallel import Workers
 
 # Rows this long fill their vectors well enough to be left as the last axis.
 LONG_ROW = 64
+# Up to so many sites, a list of their places is cheaper to use than slices are to make.
+LISTED_SITES = 1 << 11
 # The messages that a wavefront may span: with their couplings, a share of the last cache.
 WAVEFRONT_MESSAGES = 1 << 20
 
@@ -74,6 +77,7 @@ class StencilLayout(Layout):
         self.site_size = self._size(planes * rows)
         self.message_size = self._size(planes * rows * self.degree)
         self.is_large = self.message_size >= 4 * THREAD_WORK
+        self.is_listed = planes * rows * length <= LISTED_SITES
 
     def is_uniform(self, topology: Topology, couplings: Couplings) -> bool:
         return topology.mask is None and not any(array.ndim for array in couplings.arrays)
@@ -82,10 +86,15 @@ class StencilLayout(Layout):
         return self._size((1 if uniform else self.sides[0] * self.sides[1]) * self.degree // 2)
 
     def pack_sites(self, values: np.ndarray, out: np.ndarray, workers: Workers) -> None:
+        if self.is_listed and isinstance(out, np.ndarray):  # and not on a GPU
+            out[:, self._site_places] = values
+            return
         lattices = self._oriented(values.reshape(-1, *self.geometry.shape))
         self._copy_in(lattices, self._rows(out, 1)[..., 0, :], 0, workers)
 
     def unpack_sites(self, packed: np.ndarray, workers: Workers) -> np.ndarray:
+        if self.is_listed:
+            return packed.take(self._site_places, axis=1)
         values = np.empty((len(packed), *self.geometry.shape), packed.dtype)
         pairs = self._matching(self._oriented(values), self._rows(packed, 1)[..., 0, :], 0, workers)
         workers.map(_copy_pairs, pairs)
@@ -97,6 +106,11 @@ class StencilLayout(Layout):
         assert isinstance(topology, Lattice)
         uniform, offsets = self.is_uniform(topology, couplings), self.degree // 2
         for k, array in enumerate(couplings.arrays):
+            if not array.ndim and topology.mask is not None:
+                array = topology.existing_bonds(k) * out.dtype.type(array)
+            if self.is_listed:
+                out[self._bond_places[uniform][k]] = array
+                continue
             z, y, x = (range(1) if a is None else self.geometry.origins[k][a] for a in self.axes)
             if not (z and y and x):
                 continue
@@ -104,28 +118,17 @@ class StencilLayout(Layout):
                 row = out[self.margin + k * self.pitch :][: self.pitch].reshape(1, 1, 1, -1)
                 self._copy_in(np.full((1, 1, 1, len(x)), array), row, x.start, workers)
                 continue
-            if not array.ndim and topology.mask is None:
-                array = np.broadcast_to(array, self.geometry.bond_shapes[k])
-            elif not array.ndim:
-                array = topology.existing_bonds(k) * out.dtype.type(array)
+            array = np.broadcast_to(array, self.geometry.bond_shapes[k])
             rows = self._rows(out[None], offsets)[:, z.start : z.stop, y.start : y.stop, k]
             self._copy_in(self._oriented(array[None]), rows, x.start, workers)
 
     def message_places(self, block: EdgeBlock) -> tuple[Places, Places]:
         assert isinstance(block, BondBlock)
-        row = self.degree * self.pitch
-
-        def sent_from(end: int) -> Places:
-            terms, slot = block.coordinates(end), 2 * block.offset + end
-            plane, y, x = self.axes
-            for axis, stride in ((plane, row * self.sides[1]), (y, row)):
-                if axis is not None:
-                    terms[axis] *= stride
-            assert x is not None
-            terms[x] = self._column(terms[x]) + self.margin + slot * self.pitch
-            return as_places(terms)
-
-        return sent_from(1), sent_from(0)
+        to_second, to_first = (
+            as_places(self._terms(block.coordinates(end), 2 * block.offset + end, self.degree))
+            for end in (0, 1)
+        )
+        return to_first, to_second
 
     def site_order(self) -> np.ndarray:
         """The sites in the order of a sequential sweep."""
@@ -166,6 +169,30 @@ class StencilLayout(Layout):
         return StencilLoop(
             *tables, pitch=self.pitch, margin=self.margin, reach=self.reach, uniform=uniform
         )
+
+    def _terms(self, coordinates: Sequence[Any], slot: int, slots: int) -> list[np.ndarray]:
+        """Per axis, what a coordinate adds to the place of a slot, where each row has so many."""
+        terms = [np.asarray(values, np.int64) for values in coordinates]
+        (plane, y, x), row = self.axes, slots * self.pitch
+        for axis, stride in ((plane, row * self.sides[1]), (y, row)):
+            if axis is not None:
+                terms[axis] = terms[axis] * stride
+        assert x is not None
+        terms[x] = self._column(terms[x]) + (self.margin + slot * self.pitch)
+        return terms
+
+    @cached_property
+    def _site_places(self) -> np.ndarray:
+        return outer_sum(self._terms(list(map(range, self.geometry.shape)), 0, 1)).ravel()
+
+    @cached_property
+    def _bond_places(self) -> dict[bool, list[np.ndarray]]:
+        """By whether the couplings are uniform, when all rows share one, and by offset."""
+        origins = list(enumerate(self.geometry.origins))
+        return {
+            uniform: [outer_sum(self._terms(ranges, k, slots)) for k, ranges in origins]
+            for uniform, slots in ((True, 0), (False, self.degree // 2))
+        }
 
     def _size(self, rows: int) -> int:
         return rows * self.pitch + 2 * self.margin
