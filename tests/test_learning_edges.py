@@ -7,7 +7,7 @@ from scipy import sparse, special
 
 import fastbp
 from fastbp import fit, log_likelihood
-from fastbp.factors import Neuron, Or
+from fastbp.factors import Neuron, NoisyMax, NoisyOr, Or
 
 CHAIN = fastbp.Ising.grid((4,), [[0.8, 0, -0.5]], 0.1)
 
@@ -101,3 +101,60 @@ def test_a_periodic_side_of_one_is_fitted(rng, shape, fixed):
     expected = log_likelihood(truth, rows)
     fitted = fit(ring(np.zeros(shape)), rows, weights=1e6 * np.exp(expected), fixed=fixed)
     assert_allclose(log_likelihood(fitted, rows), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize(("causes", "gaps"), [(3, 0), (3, 0.2), (20, 0), (20, 0.01)])
+def test_a_noisy_or_is_learned(rng, causes, gaps):
+    chances = rng.uniform(0.1, 1, causes) / causes**0.7
+    rows = fastbp.sample(coins(causes, y=NoisyOr(chances, 0.1)), 20_000, rng).states
+    rows = np.where(rng.random(rows.shape) < gaps, np.nan, rows)
+    fitted = fit(coins(causes, y=NoisyOr([0.5] * causes, 0.5)), rows).noisy("y")
+    assert_allclose(fitted.tables, NoisyOr(chances).tables, atol=0.05)
+    assert fitted.leak[1] == pytest.approx(0.1, abs=0.09)
+
+
+def test_a_noisy_maximum_reaches_the_likelihood_of_the_truth(rng):
+    def network(tables, leak):
+        net = coins(2)
+        for name in "yz":
+            net.add_node(name, 3, [0, 1], NoisyMax(tables, leak))
+        return net
+
+    truth = network(rng.dirichlet([3, 1, 1], (2, 2)), [0.7, 0.3, 0])
+    rows = np.indices((2, 2, 3, 3)).reshape(4, -1).T
+    expected, blank = log_likelihood(truth, rows), network(np.full((2, 2, 3), 1 / 3), [0.5, 0.5, 0])
+    fitted = fit(blank, rows, weights=1e8 * np.exp(expected), tie=[["y", "z"]])
+    assert_allclose(log_likelihood(fitted, rows), expected, atol=1e-3)
+    assert fitted.noisy("z").leak[2] == 0
+    assert_array_equal(fit(blank, rows, fixed=["y"]).table(2), blank.table(2))
+
+
+@pytest.mark.parametrize("gaps", [[], [[np.nan, 1, 1]]])
+def test_a_noisy_or_without_a_leak_refuses_an_effect_without_a_cause(gaps):
+    with pytest.raises(fastbp.ImpossibleEvidenceError, match="row 1"):
+        fit(coins(2, c=NoisyOr([0.5, 0.5])), [[1, 1, 1], [0, 0, 1], *gaps])
+
+
+def test_an_impossible_row_with_gaps_is_refused_where_only_a_neuron_is_free():
+    net = coins(2, c=Or(), y=Neuron([0.1, 0.1]))
+    net.add_node("other", 2, [], [0.5, 0.5])
+    with pytest.raises(fastbp.ImpossibleEvidenceError, match="row 1"):
+        fit(net, [[1, 1, 1, 1, 1], [0, 0, 1, 1, np.nan]], fixed=[0, 1, "other"])
+
+
+def test_fit_says_which_factors_it_passes_over(recwarn):
+    net = coins(2, y=Neuron([0.1, 0.1]), z=NoisyOr([0.5, 0.5], 0.1))
+    rows = np.indices((2,) * 4).reshape(4, -1).T
+    fit(net.to_factor_graph(), rows, fixed=[2, 3])
+    assert not recwarn
+    with pytest.warns(UserWarning, match="factor 3"):
+        fit(net.to_factor_graph(), rows, fixed=[2])
+    with pytest.warns(UserWarning, match="'z'.* stays as given"):
+        fit(coins(14, z=NoisyOr([0.5] * 14)), [{"z": 1}], max_iter=1, tol=0)
+
+
+def test_em_does_not_depend_on_threads(rng):
+    net = coins(8, **{name: rng.dirichlet([1, 1], (2,) * 8) for name in "abcd"})
+    rows = np.where(rng.random((9000, 12)) < 0.2, np.nan, rng.integers(2, size=(9000, 12)))
+    one, three = (fit(net, rows, max_iter=2, tol=0, threads=count) for count in (1, 3))
+    assert_array_equal(one.table(11), three.table(11))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import warnings
 from functools import partial
 from typing import Any, TypeVar
 
@@ -12,13 +14,15 @@ from fastbp.inference.discrete.problem import Model
 from fastbp.learning import chains, objectives
 from fastbp.learning.data import Data, view_of
 from fastbp.learning.networks import Conditionals, fit_tables
-from fastbp.learning.neurons import Neurons
 from fastbp.learning.optimiser import Penalty, maximise
 from fastbp.learning.options import FitOptions
 from fastbp.learning.parameters import Parameters
-from fastbp.learning.sums import ExactCounts, Method, method_of
+from fastbp.learning.regression import can_regress
+from fastbp.learning.structured import StructuredNodes
+from fastbp.learning.sums import ExactCounts, Method, exact_log_z, method_of
 from fastbp.learning.tying import Tying, listed
 from fastbp.models.bayes_net import BayesNet
+from fastbp.models.factor_list import FactorList
 
 AnyModel = TypeVar("AnyModel", bound=Model)
 
@@ -47,13 +51,14 @@ def fit(
     max_iter: int | None = None,
     tol: float = 1e-6,
     rng: Any = None,
+    threads: int | None = None,
     progress: bool | None = None,
 ) -> AnyModel:
     """A new model on the same graph, with the parameters that make the data most likely.
 
     The parameters are couplings, fields, tables, the weights of costs by distance, and those of a
-    network's logistic neurons. Zeros and other structured factors stay as they are. A faint prior
-    keeps every parameter finite.
+    network's logistic neurons, `NoisyOr` and `NoisyMax`. Zeros and other structured factors stay
+    as they are. A faint prior keeps every parameter finite.
 
     Parameters
     ----------
@@ -89,6 +94,8 @@ def fit(
         On the gradient, or in EM on the gain in a row's mean log likelihood.
     rng : int or numpy.random.Generator, optional
         For chains, and for the start of hidden units.
+    threads : int, optional
+        For the sums over what rows hide. The result does not depend on them.
     progress : bool, optional
         By default a bar appears on a terminal once a run has taken two seconds.
 
@@ -101,6 +108,8 @@ def fit(
     -----
     ConvergenceWarning
         If the search ends far from an optimum.
+    UserWarning
+        If a neuron or a noisy factor cannot be fitted, and is not in `fixed`.
 
     Examples
     --------
@@ -119,6 +128,7 @@ def fit(
         max_iter,
         tol,
         checks.generator(rng),
+        threads,
         progress,
     )
     rows = Data.of(view_of(model), data, weights)
@@ -135,18 +145,21 @@ def _fit_network(
         fixed = [fixed]
     fixed = [] if fixed is None else listed(fixed, "fixed")
     ties = [] if tie is None else [listed(group, "each of tie") for group in listed(tie, "tie")]
-    neurons = Neurons(model, data, ties, fixed, options.rng)
-    parameters = Parameters.of(neurons.network)
-    tying = Tying.of(parameters, neurons.table_ties, fixed)
-    if neurons.any_fitted and not len(tying.free):
-        return _allowing(neurons.network, data)
+    nodes = StructuredNodes(model, data, ties, fixed, options.rng)
+    parameters = Parameters.of(nodes.network)
+    tying = Tying.of(parameters, nodes.table_ties, fixed)
+    if nodes.any_fitted and not len(tying.free):
+        if len(rows := data.incomplete):  # EM would have met an impossible one
+            with contextlib.suppress(MemoryError):
+                rows.require_possible(exact_log_z(nodes.network._frozen, rows.positions, True))
+        return _allowing(nodes.network, data)
     tying.require_something_free()
     if method is None:
         cost = ExactCounts(parameters.graph, data.incomplete).operations(EXACT_OPERATIONS_IN_EM)
         method = "exact" if cost <= EXACT_OPERATIONS_IN_EM else "bp"
-    conditionals = Conditionals(parameters, tying, neurons, options.pseudocount)
+    conditionals = Conditionals(parameters, tying, nodes, options.pseudocount)
     tabled = fit_tables(parameters, conditionals, data, _inference(method), options)
-    return _allowing(neurons.restore(tabled), data)
+    return _allowing(nodes.restore(tabled), data)
 
 
 def _allowing(fitted: BayesNet, data: Data) -> BayesNet:
@@ -164,11 +177,13 @@ def _fit_undirected(
         raise ValueError("pseudocount is for a BayesNet; other models take l1 and l2")
     parameters = Parameters.of(model)
     tying = Tying.of(parameters, tie, fixed)
-    tying.require_something_free()
     factors = parameters.graph._factors
+    if factors.structures:
+        _warn_of_the_unfitted(factors, fixed)
+    tying.require_something_free()
     if factors.structures or np.isinf(parameters.values).any():
         data.complete.require_possible(factors.log_weight(data.complete.positions))
-    method = method or _default_method(parameters, data)
+    method = _default_method(parameters, data) if method is None else method
     start = _start(parameters, tying, data, options.rng)
     penalty = Penalty.of(parameters, tying, data.size, options)
     if method == "chain":
@@ -178,11 +193,24 @@ def _fit_undirected(
         best = maximise(objective, start, tying, penalty, _scale(parameters, tying, data), options)
     else:
         inference = _inference(method, "chain", "pseudolikelihood")
-        likelihood = objectives.Likelihood(parameters, data, inference)
+        likelihood = objectives.Likelihood(parameters, data, inference, options.threads)
         best = maximise(likelihood, start, tying, penalty, _scale(parameters, tying, data), options)
         for expectations in (likelihood.given_nothing, likelihood.given_rows):
             expectations.warn_unless_converged()
     return parameters.build(tying.values(best))
+
+
+def _warn_of_the_unfitted(factors: FactorList, fixed: Any) -> None:
+    has_parameters = np.array([False, *map(can_regress, factors.structures)])
+    left = has_parameters[-factors.source.clip(max=0)]
+    left[[] if fixed is None else [*map(int, fixed)]] = False
+    if left.any():
+        warnings.warn(
+            f"fit learns neurons and noisy factors only in a BayesNet, so {left.sum():,} of them "
+            f"stay as given, the first being factor {left.argmax()}; if that is meant, list them "
+            "in fixed",
+            stacklevel=4,
+        )
 
 
 def _inference(method: Any, *others: str) -> Method | None:

@@ -14,10 +14,10 @@ import numpy as np
 from fastbp import checks
 from fastbp.errors import ConvergenceWarning
 from fastbp.learning.data import Data
-from fastbp.learning.neurons import Neurons
 from fastbp.learning.objectives import Expectations, count
 from fastbp.learning.options import FitOptions
 from fastbp.learning.parameters import Parameters
+from fastbp.learning.structured import StructuredNodes
 from fastbp.learning.sums import Method
 from fastbp.learning.tying import Tying
 from fastbp.models.bayes_net import BayesNet
@@ -29,17 +29,21 @@ class Conditionals:
     """The distributions in a network's tables, end to end."""
 
     def __init__(
-        self, parameters: Parameters, tying: Tying, neurons: Neurons, pseudocount: float | None
+        self,
+        parameters: Parameters,
+        tying: Tying,
+        nodes: StructuredNodes,
+        pseudocount: float | None,
     ) -> None:
-        factors, self.tying, self.neurons = parameters.graph._factors, tying, neurons
-        sizes, nodes = np.diff(factors.tables.starts), np.flatnonzero(factors.source >= 0)
-        states = factors.counts[nodes[np.argsort(factors.source[nodes])]]
+        factors, self.tying, self.nodes = parameters.graph._factors, tying, nodes
+        sizes, own = np.diff(factors.tables.starts), np.flatnonzero(factors.source >= 0)
+        states = factors.counts[own[np.argsort(factors.source[own])]]
         self.lengths = np.repeat(states, sizes // states)
         self.starts = checks.offsets(self.lengths)[:-1]
         self.given = self.normalised(np.exp(parameters.values))
         each = np.repeat(1 / sizes, sizes) if pseudocount is None else pseudocount
-        is_neuron = np.isin(np.arange(len(sizes)), factors.source[list(neurons.tabled)])
-        self.prior = tying.mean(each * (parameters.values > -np.inf) * ~is_neuron.repeat(sizes))
+        is_table = ~np.isin(np.arange(len(sizes)), factors.source[nodes.tabled_nodes])
+        self.prior = tying.mean(each * (parameters.values > -np.inf) * is_table.repeat(sizes))
 
     def normalised(self, weights: np.ndarray) -> np.ndarray:
         return weights / np.repeat(np.add.reduceat(weights, self.starts), self.lengths)
@@ -48,7 +52,7 @@ class Conditionals:
         """A distribution of which nothing was seen or assumed stays as it was given."""
         weights = np.zeros(len(counts))
         weights[self.tying.free] = (self.tying.total(counts) + self.prior)[self.tying.group]
-        self.neurons.project(weights)
+        self.nodes.project(weights)
         is_empty = np.repeat(np.add.reduceat(weights, self.starts) == 0, self.lengths)
         return self.normalised(np.where(is_empty, self.with_free(self.given), weights))
 
@@ -87,11 +91,11 @@ def _expect_and_maximise(
 ) -> np.ndarray:
     rows, most = data.incomplete, options.max_iter or 1000
     tables = conditionals.with_free(_without_symmetry(parameters, conditionals, data, options.rng))
-    expect = Expectations(parameters, rows, method)
+    expect = Expectations(parameters, rows, method, options.threads)
     log_z, counts = expect(checks.log_of(tables))
     if np.isinf(log_z).any() or (tables[seen > 0] == 0).any():  # the data contradict a zero
         tables = conditionals.with_free(conditionals.normalised(tables + 0.01))
-        expect = Expectations(parameters, rows, method)
+        expect = Expectations(parameters, rows, method, options.threads)
         log_z, counts = expect(checks.log_of(tables))
     before = -np.inf
     with Progress(options.progress, "fit", most) as progress:

@@ -40,9 +40,11 @@ def count(factors: FactorList, data: Data) -> np.ndarray:
 class Expectations:
     """Each row's log Z and the rows' expected counts, exactly or by a method."""
 
-    def __init__(self, parameters: Parameters, data: Data, method: Method | None) -> None:
+    def __init__(
+        self, parameters: Parameters, data: Data, method: Method | None, threads: int | None = 1
+    ) -> None:
         self.parameters, self.data, self.method = parameters, data, method
-        self.exact = ExactCounts(parameters.graph, data)
+        self.exact = ExactCounts(parameters.graph, data, threads)
         self.converged = True  # the method, in the last call
 
     def __call__(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -104,9 +106,11 @@ def _table_counts(beliefs: Beliefs, shares: np.ndarray) -> np.ndarray:
 class Likelihood:
     """But for a constant, from the factors that are not fitted."""
 
-    def __init__(self, parameters: Parameters, data: Data, method: Method | None) -> None:
+    def __init__(
+        self, parameters: Parameters, data: Data, method: Method | None, threads: int | None
+    ) -> None:
         self.parameters, self.seen = parameters, count(parameters.graph._factors, data.complete)
-        self.given_rows = Expectations(parameters, data.incomplete, method)
+        self.given_rows = Expectations(parameters, data.incomplete, method, threads)
         self.given_nothing = Expectations(parameters, nothing_seen(parameters), method)
 
     def __call__(self, values: np.ndarray) -> tuple[float, np.ndarray]:

@@ -21,6 +21,7 @@ class FitOptions:
     max_iter: int | None
     tol: float
     rng: np.random.Generator
+    threads: int | None
     progress: bool | None
 
     def __post_init__(self) -> None:
@@ -34,5 +35,6 @@ class FitOptions:
                 raise ValueError(f"{name} must be finite and not negative, not {value}")
         if self.learning_rate == 0:
             raise ValueError("learning_rate must be positive")
-        if self.max_iter is not None:
-            checks.integer(self.max_iter, "max_iter", 1)
+        for name in ("max_iter", "threads"):
+            if (value := getattr(self, name)) is not None:
+                checks.integer(value, name, 1)

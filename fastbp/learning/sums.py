@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,14 @@ from fastbp.inference.bp import bp
 from fastbp.inference.exact.ancestral import Ancestry, sum_parts
 from fastbp.inference.exact.flat import Flat
 from fastbp.inference.exact.method import exact
-from fastbp.inference.exact.plan import AMPLE_BYTES, Budget, Planner, memory_limit, tree_within
+from fastbp.inference.exact.plan import (
+    AMPLE_BYTES,
+    Budget,
+    Plan,
+    Planner,
+    memory_limit,
+    tree_within,
+)
 from fastbp.inference.exact.solution import AsGiven
 from fastbp.inference.gbp.method import gbp
 from fastbp.inference.infer.method import infer
@@ -30,12 +38,16 @@ from fastbp.models.discrete import Discrete
 from fastbp.models.domains import UNSEEN
 from fastbp.models.factor_list import FactorList, equal_rows
 from fastbp.models.likelihood import logs_of_positions
+from fastbp.parallel import Workers
 
 Method = Callable[..., Beliefs]
 _FUNCTIONS: list[Method] = [exact, bp, gbp, trw, tap, mean_field, infer]
 METHODS = {function.__name__: function for function in _FUNCTIONS}
 # What handling a factor costs in one row, in a bucket tree's operations.
 FACTOR_OPERATIONS = 30
+# Of a thread's piece of the rows: some milliseconds of handling, and at most about a second in all.
+PIECE_OPERATIONS, FEWEST_ROWS, LONGEST_PIECE = 1e6, 32, 1e9
+THREADED_OPERATIONS = 3e7  # the most in a row, which also bounds each thread's memory
 # The most ways to fill in a row that are tried in turn, where a network has no plan.
 MOST_COMPLETIONS = 2**16
 
@@ -114,23 +126,32 @@ def _in_groups(
 class ExactCounts:
     """Keeps its plans from call to call, so a weight that was zero must stay zero."""
 
-    def __init__(self, view: Discrete, data: Data) -> None:
+    def __init__(self, view: Discrete, data: Data, threads: int | None = 1) -> None:
         self.view, self.data, self.bases = view, data, table_bases(view._factors)
-        self.plans: list[tuple[np.ndarray, tuple[np.ndarray, np.ndarray]]] = []
+        self.threads = threads
+        self.pieces: list[tuple[np.ndarray, Plan]] = []
 
     def __call__(self, factors: FactorList) -> tuple[np.ndarray, np.ndarray]:
         """Each row's log Z, and the rows' shares of each entry of the tables."""
-        if not self.plans:
-            groups = _in_groups(self.view, self.data.positions, lambda r: self._plan(factors, r))
-            self.plans = list(groups)
+        self.pieces = self.pieces or list(self._cut(factors))
         log_z, counts = np.empty(len(self.data)), np.zeros(len(factors.tables.values) + 1)
-        for rows, plan in self.plans:
-            flat = self._flat(factors, rows)
+
+        def add_up(piece: tuple[np.ndarray, Plan]) -> np.ndarray:
+            rows, plan = piece
+            flat, own = self._flat(factors, rows), np.zeros(len(counts))
             bases = np.full(flat.network.factors + 1, IGNORED)
             bases[: len(factors)] = self.bases
-            tree = BucketTree(flat.network, *plan)
+            tree = BucketTree(flat.network, plan.sizes, plan.order)
             tree.shrink(min(memory_limit(None), AMPLE_BYTES) / 8)
-            log_z[rows] = tree.add_up(flat.unary, self.data.shares[rows], bases, counts)
+            log_z[rows] = tree.add_up(flat.unary, self.data.shares[rows], bases, own)
+            return own
+
+        # Only the main thread hears Ctrl-C, so it takes the pieces that are long or large.
+        is_light = all(plan.operations <= THREADED_OPERATIONS for _, plan in self.pieces)
+        with Workers(self.threads if is_light else 1) as workers:
+            for first in range(0, len(self.pieces), wave := 4 * workers.count):
+                for own in workers.map(add_up, self.pieces[first : first + wave]):
+                    counts += own
         return log_z, counts[:-1]
 
     def operations(self, most: float) -> float:
@@ -151,10 +172,19 @@ class ExactCounts:
     def _flat(self, factors: FactorList, rows: np.ndarray) -> Flat:
         return Flat.of(factors, logs_of_positions(self.view, self.data.positions[rows]))
 
-    def _plan(self, factors: FactorList, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _cut(self, factors: FactorList) -> Iterator[tuple[np.ndarray, Plan]]:
+        """Into pieces that do not depend on the threads, so that the sums do not."""
+        handling = FACTOR_OPERATIONS * max(len(factors), 1)
+        # Each piece has to begin with all the tables.
+        fair = max(PIECE_OPERATIONS, FACTOR_OPERATIONS * len(factors.tables.values)) / handling
+        for rows, plan in _in_groups(self.view, self.data.positions, partial(self._plan, factors)):
+            most = max(min(max(fair, FEWEST_ROWS), LONGEST_PIECE / (plan.operations + 1)), 1)
+            yield from ((each, plan) for each in np.array_split(rows, math.ceil(len(rows) / most)))
+
+    def _plan(self, factors: FactorList, rows: np.ndarray) -> Plan:
         flat = self._flat(factors, rows)
         planner = Planner(flat.network, flat.sizes)
         tree_within(planner, Budget(memory_limit(None)))
         plan = planner.best(most_work=0)
         assert plan is not None
-        return plan.sizes, plan.order
+        return plan

@@ -9,6 +9,7 @@ import numpy as np
 
 from fastbp import checks
 from fastbp.factors.neuron import Neuron
+from fastbp.factors.noisy import NoisyCauses, NoisyMax
 from fastbp.factors.structure import Structured
 from fastbp.models import pgmpy_models
 from fastbp.models.domains import States
@@ -79,6 +80,15 @@ class BayesNet(FactorGraph):
     def neuron(self, factor: Any) -> Neuron:
         """A copy of the `Neuron` of the node with this name, with `weights` and `bias`."""
         return super().neuron(self.variables.site(factor))
+
+    def noisy(self, name: Any) -> NoisyMax:
+        """A copy of the `NoisyOr` or `NoisyMax` of this node, with `tables` and `leak`."""
+        factors = self._frozen._factors
+        source = factors.source[self.variables.site(name)]
+        if source >= 0 or not isinstance(own := factors.structures[~source], NoisyCauses):
+            raise ValueError(f"{name!r} is not a NoisyOr or a NoisyMax; table gives its weights")
+        *tables, (leak,) = np.split(own.proposals, np.cumsum(own.parents))
+        return NoisyMax(tables, leak)
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise TypeError("a BayesNet grows by add_node; for other factors, use to_factor_graph()")

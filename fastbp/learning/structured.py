@@ -1,0 +1,123 @@
+"""A network's logistic neurons and noisy maxima, which are fitted by regression.
+
+A small one whose variables have gaps is a table while EM runs, and each step regresses on that
+table's expected counts. Any other regresses once, on the rows that show all of its variables.
+Tied nodes pool their rows. There is no pseudocount either way.
+"""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastbp.factors.neuron import EXACT_INPUTS, WeightedSum
+from fastbp.learning.data import Data
+from fastbp.learning.regression import Regressed, can_regress, regress, values_of, without_symmetry
+from fastbp.learning.tying import HELD_APART
+from fastbp.models.bayes_net import BayesNet
+from fastbp.models.factor_buffer import FactorBuffer
+from fastbp.models.factor_list import FactorList
+
+LARGEST_TABLE = 2 << EXACT_INPUTS
+
+
+class StructuredNodes:
+    """`network` and `table_ties` are for EM: with tables for the nodes in `tabled`."""
+
+    def __init__(
+        self, net: BayesNet, data: Data, ties: list[Any], fixed: Any, rng: np.random.Generator
+    ) -> None:
+        factors, name = net._frozen._factors, net.variables.name
+        held = {net._frozen._site(each, "fixed") for each in fixed}
+        changes: dict[int, Any] = {}
+        self.tabled: dict[tuple[int, ...], Regressed] = {}  # by the nodes that are tied
+        self.table_ties: list[list[Any]] = []
+        for nodes in _groups(net, ties):
+            names = [*map(name, nodes)]
+            if not (alike := _regressed(factors, nodes, names)):
+                self.table_ties += [names] * (len(names) > 1)
+                continue
+            if held.intersection(nodes):
+                if not held.issuperset(nodes) and np.ptp([*map(values_of, alike)], axis=0).any():
+                    raise ValueError(HELD_APART)
+                continue
+            start, scopes = alike[0], [factors.scope(node) for node in nodes]
+            shown = np.array([~data.unseen[:, scope].any(axis=1) for scope in scopes])
+            if not shown.all() and start.size <= LARGEST_TABLE:
+                if data.hidden[np.hstack(scopes)].any():
+                    start = without_symmetry(start, rng)
+                self.tabled[tuple(nodes)] = start
+                changes |= dict.fromkeys(nodes, np.exp(start.log_table()))
+                self.table_ties += [names] * (len(names) > 1)
+            elif shown.any():
+                rows = [data.positions[np.ix_(*each)] for each in zip(shown, scopes, strict=True)]
+                counts = data.size * data.shares[np.nonzero(shown)[1]]
+                changes |= dict.fromkeys(nodes, regress(start, np.vstack(rows), counts))
+            else:
+                cause = f"no row shows all the variables of {names[0]!r}, and it has too many"
+                if isinstance(start, WeightedSum):
+                    raise ValueError(
+                        f"{cause} inputs for EM; to keep the neuron's weights, pass fixed={names!r}"
+                    )
+                warnings.warn(f"{cause} parents for EM, so it stays as given", stacklevel=4)
+        self.any_fitted, self.network = bool(changes), _with(net, changes)
+
+    @property
+    def tabled_nodes(self) -> list[int]:
+        return [node for nodes in self.tabled for node in nodes]
+
+    def project(self, weights: np.ndarray) -> None:
+        """Replaces the counts in their tables by the distributions of the likeliest factors."""
+        factors = self.network._frozen._factors
+        for nodes, start in self.tabled.items():
+            entries = factors.tables.starts[factors.source[list(nodes)], None] + np.arange(
+                start.size
+            )
+            rows = np.indices(start.counts).reshape(len(start.counts), -1).T
+            self.tabled[nodes] = regress(start, rows, weights[entries[0]])
+            weights[entries] = np.exp(self.tabled[nodes].log_table()).ravel()
+
+    def restore(self, net: BayesNet) -> BayesNet:
+        return _with(net, {node: own for nodes, own in self.tabled.items() for node in nodes})
+
+
+def _groups(net: BayesNet, ties: list[Any]) -> list[list[int]]:
+    """The sets of tied nodes, and each other structured node alone."""
+    group_of = {k: {k} for k in np.flatnonzero(net._frozen._factors.source < 0).tolist()}
+    for names in ties:
+        nodes = [net._frozen._site(each, "tie") for each in names]
+        joined = set(nodes).union(*(group_of.get(node, ()) for node in nodes))
+        group_of |= dict.fromkeys(joined, joined)
+    return [sorted(group) for group in {id(each): each for each in group_of.values()}.values()]
+
+
+def _regressed(factors: FactorList, nodes: list[int], names: list[Any]) -> list[Any]:
+    """The structures of these tied nodes, or none if regression fits none of them."""
+    own = [factors.structures[~source] for source in factors.source[nodes] if source < 0]
+    own = [each for each in own if can_regress(each)]
+    if own and (len(own) < len(nodes) or len({(type(each), each.counts) for each in own}) > 1):
+        raise ValueError(
+            f"tie joins {names!r}, which are neither logistic neurons of one size nor noisy "
+            "factors of one shape"
+        )
+    return own
+
+
+def _with(net: BayesNet, changes: dict[int, Any]) -> BayesNet:
+    """With other tables or structures for some nodes."""
+    if not changes:
+        return net
+    factors: FactorList = net._frozen._factors
+    buffer = FactorBuffer()
+    for node, source in enumerate(factors.source.tolist()):
+        own = changes.get(node)
+        if own is None:
+            own = factors.structures[~source] if source < 0 else net.table(node)
+        if isinstance(own, np.ndarray):
+            buffer.add_table(factors.scope(node).tolist(), own, False)
+        else:
+            buffer.add_structure(factors.scope(node)[None], own, 1.0)
+    return BayesNet._of(replace(net._frozen, _factors=buffer.freeze(factors.counts)))
