@@ -1,4 +1,5 @@
 import pickle
+import warnings
 from time import perf_counter
 
 import numpy as np
@@ -20,7 +21,13 @@ def without_elimination(monkeypatch):
     def refuse(*_):
         raise MemoryError
 
+    def a_fixed_number(model, deadline, seed, **options):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", fastbp.ConvergenceWarning)
+            return fastbp.sample(model, 2000, seed, burn_in=500, thin=2, keep=False, **options)
+
     monkeypatch.setattr(infer_method, "exact_within", refuse)
+    monkeypatch.setattr(sampled, "averages_until", a_fixed_number)
 
 
 @pytest.fixture
@@ -132,6 +139,47 @@ def test_regions_keep_both_phases(h, without_elimination, monkeypatch):
     assert beliefs.log_z == pytest.approx(truth.log_z, abs=0.01)
 
 
+def islands(count, J=1.0, link=0.03, h=0.0):
+    """Cold squares in a row, which are weakly joined."""
+    along = np.full((8, 8 * count - 1), J)
+    along[:, 7::8] = link
+    return Ising.grid((8, 8 * count), [J, along], np.ones((8, 8 * count)) * np.resize(h, count).repeat(8))
+
+
+@pytest.mark.parametrize("largest_size", [-1, 0])
+@pytest.mark.parametrize(
+    ("model", "evidence"),
+    [
+        (islands(2), {(4, 4): 1}),
+        (islands(2).to_factor_graph(), None),
+        (islands(3, J=-1.0), {(4, 4): 1}),
+        (islands(2, h=[0.01, -0.004]), None),
+        (islands(2, link=0.3, h=[0.042, -0.04]), None),
+    ],
+)
+def test_parts_that_order_on_their_own_are_weighed(
+    model, evidence, largest_size, without_elimination, monkeypatch
+):
+    monkeypatch.setattr(approximation, "LARGEST_SIZE", largest_size)
+    truth, beliefs = exact(model, evidence=evidence), infer(model, AMPLE, evidence=evidence)
+    assert np.abs(bp(model, evidence=evidence).marginals - truth.marginals).max() > 0.2
+    np.testing.assert_allclose(beliefs.marginals, truth.marginals, atol=0.03)
+    assert beliefs.log_z == pytest.approx(truth.log_z, abs=0.1)
+
+
+def test_chains_take_over_where_there_are_too_many_phases(bp_only):
+    model, seen = islands(8, link=0.08), {(4, 4): 1}
+    beliefs = infer(model, AMPLE, evidence=seen)
+    assert beliefs.method.startswith("swendsen-wang for")
+    np.testing.assert_allclose(beliefs.marginals, exact(model, evidence=seen).marginals, atol=0.07)
+
+
+def test_too_many_phases_without_chains_give_a_warning(bp_only, monkeypatch):
+    monkeypatch.setattr(sampled.Check, "is_possible", lambda *_: False)
+    with pytest.warns(fastbp.ConvergenceWarning, match="more phases than it can follow"):
+        infer(islands(10, link=0.0, h=0.01), AMPLE)
+
+
 def test_a_hot_model_has_one_phase_and_evidence_picks_one(bp_only):
     hot, cold = (Ising.grid((8, 8), J, periodic=True) for J in (0.1, 1.0))
     assert (infer(hot, AMPLE).method, infer(hot, AMPLE).log_z) == (
@@ -196,13 +244,9 @@ def test_regions_hold_the_triangles_round_a_periodic_side_of_three():
     assert abs(fastbp.gbp(model).log_z - truth) < abs(bp(model).log_z - truth)
 
 
-def test_chains_give_the_marginals_where_bp_does_not_settle(rng, bp_only, monkeypatch):
+def test_chains_give_the_marginals_where_bp_does_not_settle(rng, bp_only):
     model = square_lattice(rng, 8, 2.5, spread=0.2)
 
-    def a_fixed_number(model, deadline, seed, evidence):
-        return fastbp.sample(model, 4000, seed, method="tempering", keep=False)
-
-    monkeypatch.setattr(sampled, "averages_until", a_fixed_number)
     with pytest.warns(fastbp.ConvergenceWarning, match="tempering for the marginals"):
         beliefs = pickle.loads(pickle.dumps(infer(model, AMPLE)))
     np.testing.assert_allclose(beliefs.marginals, exact(model).marginals, atol=0.05)

@@ -14,9 +14,10 @@ from fastbp import checks
 from fastbp.errors import ConvergenceWarning
 from fastbp.inference.beliefs import Beliefs
 from fastbp.inference.discrete.problem import Model, require_model
-from fastbp.inference.exact.method import exact_within, slots
+from fastbp.inference.exact.method import exact_within
 from fastbp.inference.exact.plan import memory_limit
-from fastbp.inference.infer.approximation import SETTLED, Approximation
+from fastbp.inference.infer.approximation import Approximation
+from fastbp.inference.infer.phases import SETTLED
 
 # Of the time, what elimination may be expected to take. The rest is BP's, should it take longer.
 EXACT_SHARE = 0.9
@@ -34,7 +35,8 @@ def infer(
 
     Exact where that fits the time and memory. Otherwise BP, and then `gbp` with ever larger
     regions, until the time is up or the marginals stop changing. Where those methods give one
-    phase, this mixes it with the phases that flipping or shifting all the states leads to.
+    phase, this mixes it with the others that symmetries or Markov chains lead to. Marginals that
+    the chains refute are replaced by theirs.
 
     Parameters
     ----------
@@ -56,7 +58,7 @@ def infer(
     Warns
     -----
     ConvergenceWarning
-        If no method settled in the time.
+        If no method settled in the time, or there were too many phases to weigh.
 
     Examples
     --------
@@ -73,12 +75,19 @@ def infer(
     require_model(model)
     with contextlib.suppress(MemoryError, TimeoutError):
         return exact_within(model, evidence, memory, began + max(EXACT_SHARE * seconds, 4e-3))
-    search = Approximation(model, evidence, began + seconds, memory, threads, slots(model))
+    search = Approximation(model, evidence, began + seconds, memory, threads)
     beliefs = search.improve()
     if (worst := np.max(beliefs.residual)) > SETTLED and not search.is_warm:
         warnings.warn(
             f"infer did not settle in {seconds:g} seconds: the residual of {beliefs.method} is "
             f"{worst:.2g}. Raise seconds",
+            ConvergenceWarning,
+            2,
+        )
+    elif search.misses_phases:
+        warnings.warn(
+            "infer found more phases than it can follow, and Markov chains did not mix in "
+            f"{seconds:g} seconds, so the marginals may be those of some phases only. Raise seconds",
             ConvergenceWarning,
             2,
         )

@@ -63,6 +63,7 @@ class Mixture:
             for each, known in itertools.product((own, image), (self.main, *earlier)):
                 new &= np.abs(each - padded(known))[:, inside].max(axis=(1, 2)) > DISTINCT
             images = 1 + (np.abs(own - image)[:, inside].max(axis=(1, 2)) > DISTINCT)
+            new &= ~self._is_absorbed(phase.beliefs, phase.component)
             log_z = phase.beliefs.log_z + np.log(images / self._images[:, phase.component])
             np.subtract(log_z, self.main.log_z, out=gains[k], where=new & ~shifted)
         return gains
@@ -71,10 +72,30 @@ class Mixture:
     def _log_totals(self) -> dict[int, np.ndarray]:
         """Per component with other phases, the log of its Z over that of the main phase."""
         owners = np.array([phase.component for phase in self.others])
-        return {
-            c: np.logaddexp.reduce(self._gains[owners == c], initial=0)
-            for c in set(owners.tolist())
-        }
+        totals = {}
+        for component in set(owners.tolist()):
+            theirs = np.logaddexp.reduce(self._gains[owners == component])
+            is_gone = self._is_absorbed(self.main, component) & (theirs > -np.inf)
+            totals[component] = np.where(is_gone, theirs, np.logaddexp(theirs, 0))
+        return totals
+
+    def _is_absorbed(self, part: Beliefs, component: int) -> np.ndarray:
+        """Per row, whether another fixed point holds this one, which must then not count twice.
+
+        Where counting numbers add up to 1, cold regions can settle on a mixture of phases.
+        """
+        absorbed, inside = np.zeros(self.batch or 1, bool), self.symmetries.component == component
+        if part.method != "gbp":
+            return absorbed
+        own = np.nan_to_num(padded(part)[:, inside])
+        for whole in (self.main, *(p.beliefs for p in self.others if p.component == component)):
+            theirs = np.nan_to_num(padded(whole)[:, inside])
+            spreads = [(b * (1 - b)).sum(axis=(1, 2)) for b in (own, theirs)]
+            with np.errstate(all="ignore"):  # an impossible row has −inf twice
+                share = np.exp(np.subtract(part.log_z, whole.log_z)).reshape(-1, 1, 1)
+                holds = (theirs >= 0.7 * share * own).all(axis=(1, 2))
+            absorbed |= holds & (spreads[1] > 3 * spreads[0])
+        return absorbed
 
     @cached_property
     def weights(self) -> list[np.ndarray]:

@@ -1,48 +1,159 @@
-"""Marginals from Markov chains, where BP does not settle and there is no time for regions."""
+"""Markov chains as a check on an approximation that has several fixed points, or none.
+
+Their draws show phases that it missed, and their marginals replace those that are clearly wrong.
+"""
 
 from __future__ import annotations
 
 import dataclasses
+import math
 from dataclasses import dataclass
+from time import perf_counter
 from typing import Any
 
 import numpy as np
 
 from fastbp.inference.beliefs import Beliefs
 from fastbp.inference.discrete.problem import Model
+from fastbp.inference.exact.method import slots
+from fastbp.inference.infer.phases import is_settled
+from fastbp.models.domains import Domains
+from fastbp.models.ising import Ising
+from fastbp.sampling.ensemble import CLUSTERS, GIBBS, TEMPERING
+from fastbp.sampling.rows import Rows
 from fastbp.sampling.samples import Samples
 from fastbp.sampling.timed import averages_until
 
-# The chains are believed if they differ from BP by this many of their own standard errors.
-CLEAR_ERRORS = 3
+# The first look takes this share of the time, or more if it must, but only so many runs of BP.
+LOOK_SHARE, MOST_SHARE, LOOK_RUNS = 0.15, 0.5, 100
+# Where it leaves doubt, the chains run again for at most this many times as long.
+LONGER = 100
+SET_UP_SECONDS_PER_SLOT, SET_UP_SECONDS_PER_ROW = 2e-7, 5e-3
+# The chains are believed if they differ by so many standard errors: on average from a run that
+# has not settled, on average from one that has, and in a single variable.
+UNSETTLED_ERRORS, SETTLED_ERRORS, SINGLE_ERRORS = 3, 4, 6
+MOST_DRAWS, MOST_DRAWN_STATES = 300, 2**22
 
 
-def with_sampled_marginals(model: Model, evidence: Any, rough: Beliefs, deadline: float) -> Beliefs:
-    """`rough` itself, unless the chains clearly know better. The model must have no zeros."""
-    samples = averages_until(model, deadline, 0, evidence=evidence)
-    difference = np.nanmean(np.abs(samples.marginals - rough.marginals))
-    if not difference > CLEAR_ERRORS * np.nanmean(samples.marginals_error):
-        return rough
-    method = f"{np.ravel(samples.method)[0]} for the marginals, and bp for the rest"
-    return dataclasses.replace(rough, method=method, _solution=Sampled(samples, rough._solution))
+class Check:
+    def __init__(self, model: Model, evidence: Any, bp: Beliefs, bp_seconds: float) -> None:
+        self.model, self.evidence, self._bp = model, evidence, bp
+        self._rows = bp._solution.batch or 1
+        self._set_up = self._rows * (SET_UP_SECONDS_PER_ROW + SET_UP_SECONDS_PER_SLOT * slots(model))
+        self._seconds = LOOK_RUNS * bp_seconds
+        self.samples: Samples | None = None
+
+    @property
+    def has_mixed(self) -> bool:
+        return bool(self.samples and np.all(self.samples.converged))
+
+    def is_possible(self, seconds: float) -> bool:
+        """Zeros could trap the chains."""
+        if 2 * self._set_up > MOST_SHARE * seconds:
+            return False
+        if isinstance(self.model, Ising):
+            return bool(np.isfinite(self._bp._solution.problem.constant).all())  # type: ignore[attr-defined]
+        network = self._bp._solution.network  # type: ignore[attr-defined]
+        weights = network.weights
+        return not (weights.any_zero or weights.any_gaussian or network.plainly_impossible.any())
+
+    def look(self, seconds_left: float) -> bool:
+        """A short run, if there is time. It leaves some `draws` (draws, variables) of one problem."""
+        if not self.is_possible(seconds_left):
+            return False
+        for self._method, least in self._methods():
+            if least <= MOST_SHARE * seconds_left:
+                self._seconds = max(least, min(self._seconds, LOOK_SHARE * seconds_left))
+                break
+        else:
+            return False
+        size = math.prod(self.model.shape)
+        kept = _Kept(min(max(MOST_DRAWN_STATES // size, 12), MOST_DRAWS) * (self._rows == 1))
+        self.samples = self._run(self._seconds, {"kept": kept})
+        states = np.reshape(kept.draws, (-1, size))
+        self.draws = self.samples._domains.positions(states, ValueError)
+        return True
+
+    def corrected(self, beliefs: Beliefs, deadline: float) -> Beliefs:
+        if not self.samples:
+            return beliefs
+        seconds = min(0.95 * (deadline - perf_counter()), LONGER * self._seconds)
+        if seconds > 2 * self._seconds and (not self.has_mixed or self._refuted(beliefs).any()):
+            self.samples = self._run(seconds, None)
+        if not (refuted := self._refuted(beliefs)).any():
+            return beliefs
+        marginals = np.where(refuted[..., None], *map(self._by_row, (self.samples, beliefs)))
+        which = "the" if refuted.all() else "some"
+        method = f"{self._method} for {which} marginals, and {beliefs.method} for the rest"
+        solution = Sampled(marginals, self.samples._domains, beliefs._solution)
+        return dataclasses.replace(beliefs, method=method, _solution=solution)
+
+    def _methods(self) -> list[tuple[str, float]]:
+        """The best first, each with about the fewest seconds in which it is of use."""
+        target = Rows(self.model, self.evidence).possible_target(0)
+        sweep, size = 1e-9 * self._rows * target.cost, len(target.counts)
+        if target.is_ferromagnet:
+            return [(CLUSTERS, self._set_up + 200 * (2 * sweep + 1e-8 * self._rows * size))]
+        ladders = max(2 * math.sqrt(size) / target.lanes, 1)
+        methods = [(TEMPERING, self._set_up + 1000 * ladders * sweep)]
+        return methods + [(GIBBS, self._set_up + 300 * sweep)] * (not is_settled(self._bp))
+
+    def _run(self, seconds: float, averages: Any) -> Samples:
+        options = {"evidence": self.evidence, "method": self._method, "averages": averages}
+        return averages_until(self.model, perf_counter() + seconds, 0, **options)
+
+    def _by_row(self, result: Any, name: str = "marginals") -> np.ndarray:
+        values = getattr(result, name)
+        return values.reshape(self._rows, -1, values.shape[-1])
+
+    def _refuted(self, beliefs: Beliefs) -> np.ndarray:
+        """Per row and variable, whether the chains clearly know better."""
+        assert self.samples
+        theirs, ours = self._by_row(self.samples), self._by_row(beliefs)
+        gaps, errors = np.abs(theirs - ours), self._by_row(self.samples, "marginals_error")
+        gap, error = np.nanmean(gaps, axis=(1, 2)), np.nanmean(errors, axis=(1, 2))
+        draws = np.reshape(self.samples.ess, (-1, 1, 1))
+        # By the slowest quantity, since a rare state's own error is poorly known.
+        spread = np.maximum(theirs * (1 - theirs), ours * (1 - ours))
+        single = (gaps > SINGLE_ERRORS * (np.sqrt(np.abs(spread) / draws) + 1 / draws)).any(axis=2)
+        single &= np.reshape(self.samples.converged, (-1, 1))
+        clear = SETTLED_ERRORS if is_settled(beliefs) else UNSETTLED_ERRORS
+        return single | (gap > clear * error + 1 / self.samples.size)[:, None]
+
+
+class _Kept:
+    """As one of the chains' `averages`, it keeps draws from all along their run."""
+
+    def __init__(self, most: int) -> None:
+        self.draws: list[np.ndarray] = []
+        self._most, self._seen, self._step = most, 0, 1
+
+    def __call__(self, states: np.ndarray) -> np.ndarray:
+        if self._most:
+            self.draws += list(states[-self._seen % self._step :: self._step].copy())
+            self._seen += len(states)
+        while len(self.draws) > self._most:  # an odd step reaches every chain
+            self.draws, self._step = self.draws[::3], 3 * self._step
+        return np.zeros(len(states))
 
 
 @dataclass(frozen=True)
 class Sampled:
-    samples: Samples
-    rough: Any
+    """A `Solution` with other marginals, as (rows, variables, widest)."""
+
+    padded: np.ndarray
+    domains: Domains
+    rest: Any
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(object.__getattribute__(self, "rough"), name)
+        return getattr(object.__getattribute__(self, "rest"), name)
 
     def marginals(self) -> np.ndarray:
-        return self.samples.marginals.reshape(
-            -1, *self.model.shape, self.samples.marginals.shape[-1]
-        )
+        return self.padded.reshape(len(self.padded), *self.model.shape, -1).copy()
 
     def mean(self) -> np.ndarray:
-        return self.samples.mean.reshape(-1, *self.model.shape)
+        values = self.domains.padded(self.domains.all_numbers[None])
+        return (self.padded * values).sum(axis=2).reshape(-1, *self.model.shape)
 
     def marginal(self, site: int) -> np.ndarray:
-        marginals, states = self.marginals(), self.samples._domains.counts[site]
-        return marginals.reshape(len(marginals), -1, marginals.shape[-1])[:, site, :states].copy()
+        return self.padded[:, site, : self.domains.counts[site]].copy()

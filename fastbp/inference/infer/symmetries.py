@@ -68,6 +68,7 @@ class Symmetries:
             for sites, effect in zip(factors.scopes_of(members).T, effects, strict=False):
                 states = starts[sites, None] + np.arange(effect.shape[1])
                 np.add.at(fields, states.ravel(), np.broadcast_to(effect, states.shape).ravel())
+        of_factors[SHIFT, component[factors.counts == 2]] = False  # the same as reversing
         unary, firsts = network.unary + fields, starts[:-1]
         flat = _equal(*(each.reduceat(unary, firsts, axis=1) for each in (np.minimum, np.maximum)))
         even = np.logical_and.reduceat(
