@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import html
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from fastbp import checks
+from fastbp.display import Table
 from fastbp.errors import ConvergenceWarning
 from fastbp.inference.beliefs import Beliefs
 from fastbp.inference.bp import bp
@@ -83,19 +83,12 @@ class Comparison(Mapping):
         return len(self._outcomes)
 
     def __repr__(self) -> str:
-        rows = self._cells()
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ([name.ljust(widths[0]), *map(str.rjust, rest, widths[1:])] for name, *rest in rows)
-        return "\n".join("  ".join(line).rstrip() for line in lines)
+        return repr(self._table())
 
     def _repr_html_(self) -> str:
-        rows = (
-            "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row)
-            for row, tag in zip(self._cells(), ["th"] + ["td"] * len(self), strict=True)
-        )
-        return "<table>" + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>"
+        return self._table()._repr_html_()
 
-    def _cells(self) -> list[Sequence[str]]:
+    def _table(self) -> Table:
         rows: list[Sequence[str]] = []
         for name, each in self.items():
             ran = each.beliefs.bound or "", "yes" if each.beliefs.converged else "no"
@@ -105,7 +98,7 @@ class Comparison(Mapping):
                 if e is not None
             )
             rows.append((name, f"{each.seconds:.2g}", f"{each.log_z:.8g}", *ran, *errors))
-        return [HEADINGS[: len(rows[0])], *rows]
+        return Table([HEADINGS[: len(rows[0])], *rows])
 
 
 def compare(

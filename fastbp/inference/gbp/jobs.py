@@ -68,6 +68,8 @@ class Cost:
 
 
 class Job(ABC):
+    row_count: int
+
     def __init__(self, model: Model, evidence: Any) -> None:
         self.model, self.evidence = model, evidence
 
@@ -133,7 +135,7 @@ class PlaquetteJob(Job):
 
     def __init__(self, problem: IsingProblem, evidence: Any) -> None:
         super().__init__(problem.model, evidence)
-        self.problem = problem
+        self.problem, self.row_count = problem, problem.rows
 
     def cost(self) -> Cost:
         grid, rows = Grid(self.problem.topology.geometry), self.problem.rows  # type: ignore[attr-defined]
@@ -172,6 +174,7 @@ class TableJob(Job):
         self.request, self.problems = request, list(problems(model, evidence))
         self.domains = self.problems[0].domains
         self.rows = [row for problem in self.problems for row in lay_out(problem, request)]
+        self.row_count = len(self.rows)
 
     def cost(self) -> Cost:
         layouts = [layout for layout, _ in self.rows]

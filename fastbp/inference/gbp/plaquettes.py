@@ -34,7 +34,8 @@ SIDES = (((0, 2), (1, 3)), ((0, 1), (2, 3)))
 # Tangents that run ahead of the inner loop make waves across a cold lattice. A run whose residual
 # stays this high for so long starts again, with tangents that move half as far.
 WILD, PATIENCE, MOST_HALVINGS = 0.5, 12, 4
-TOP, LEFT = slice(16, 20), slice(20, 24)
+BELIEFS, TOP, LEFT = slice(16), slice(16, 20), slice(20, 24)
+CELLS_IN_CACHE = 256
 
 
 def suits(problem: Problem) -> bool:
@@ -61,28 +62,26 @@ class Grid:
     def cells_shape(self) -> tuple[int, ...]:
         return -(-self.shape[0] // BANDS), self.shape[1], CELL, BANDS
 
-    def at_corner(self, values: np.ndarray, corner: int) -> np.ndarray:
-        moved = np.roll(values, np.negative(CORNERS[corner]), (0, 1))
-        return moved[: self.shape[0], : self.shape[1]]
+    def covers(self, axis: int) -> tuple[np.ndarray, np.ndarray]:
+        """Along an axis, 1 for each site at which a plaquette begins, and at which one ends."""
+        places, count = np.arange(self.geometry.shape[axis], dtype=float), self.shape[axis]
+        begins, ends = 1.0 * (places < count), 1.0 * ((places - 1) % len(places) < count)
+        return (begins, ends) if axis else (begins[:, None], ends[:, None])
 
-    def to_corner(self, values: np.ndarray, corner: int) -> np.ndarray:
-        return np.roll(self.padded(values), CORNERS[corner], (0, 1))
+    def at_corners(self, values: np.ndarray) -> list[np.ndarray]:
+        """From the sites to each corner of the plaquettes, as views (rows, columns, BANDS)."""
+        (rows, columns), (height, width) = self.cells_shape[:2], values.shape
+        wrapped = np.zeros((max(BANDS * rows, height) + 1, width + 1))
+        wrapped[:height, :width], wrapped[height, :width] = values, values[0]
+        wrapped[:, width] = wrapped[:, 0]
+        parts = (wrapped[i : i + BANDS * rows, j : j + columns] for i, j in CORNERS)
+        return [part.reshape(BANDS, rows, columns).transpose(1, 2, 0) for part in parts]
 
     def padded(self, values: np.ndarray) -> np.ndarray:
         """With zeros, to the sites' shape."""
         out = np.zeros(self.geometry.shape)
         out[: len(values), : values.shape[1]] = values
         return out
-
-    def shares(self, corners: Sequence[int]) -> np.ndarray:
-        """Per site, 1 over the number of plaquettes that have it at one of these corners."""
-        return 1 / np.maximum(sum(self.to_corner(np.ones(self.shape), c) for c in corners), 1)
-
-    def banded(self, values: np.ndarray) -> np.ndarray:
-        rows, columns = self.cells_shape[:2]
-        out = np.zeros((BANDS * rows, columns))
-        out[: len(values)] = values
-        return out.reshape(BANDS, rows, columns).transpose(1, 2, 0)
 
     def unbanded(self, values: np.ndarray) -> np.ndarray:
         return values.transpose(2, 0, 1).reshape(-1, self.shape[1])[: self.shape[0]]
@@ -124,7 +123,7 @@ class Plaquettes(DoubleLoop):
         constant -= math.log(2) * np.count_nonzero(~free)
         constant += float(sum(bond.sum() for bond in bonds) - field.sum())
         again = partial(cls.start, problem, row, lean)
-        lean = np.zeros(()) if lean is None else lean.reshape(lattice.shape).clip(-5, 5) * free
+        lean = None if lean is None else lean.reshape(lattice.shape).clip(-5, 5) * free
         return cls(grid, _first_cells(grid, field, bonds, lean), pinned, constant, again)
 
     def iterate(self, passes: int, cautious: bool) -> float:
@@ -151,14 +150,15 @@ class Plaquettes(DoubleLoop):
         return replace(self, state=self.state.copy())
 
     def fields(self) -> np.ndarray:
-        down, up = (self._averaged(range(4), states) for states in (SPINS < 0, SPINS > 0))
+        down, up = (self._at_sites(range(4), states) for states in (SPINS < 0, SPINS > 0))
         return np.where(self.pinned, np.copysign(np.inf, self.pinned), np.log(up / down) / 2)
 
     def pairs(self, axis: int) -> np.ndarray:
         """The four beliefs of the bond along this axis from each site."""
         first, second = map(list, zip(*SIDES[axis], strict=True))
         chosen = ((SPINS[first] == a) & (SPINS[second] == b) for a, b in SPINS[2:, :4].T)
-        tables = np.array([self._averaged(first, states) for states in chosen])
+        tables = np.array([self._at_sites(first, states) for states in chosen])
+        tables /= sum(self.grid.covers(1 - axis))
         if self.pinned.any():
             spins = SPINS[2:, :4, None, None]
             tables *= (1 + spins[0] * self.pinned) * (1 + spins[1] * np.roll(self.pinned, -1, axis))
@@ -183,42 +183,45 @@ class Plaquettes(DoubleLoop):
     def _sum(self, states: np.ndarray) -> np.ndarray:
         return self.grid.unbanded(states.astype(float) @ self.state[:, :, :16])
 
-    def _averaged(self, corners: Sequence[int], states: np.ndarray) -> np.ndarray:
-        """Per site, the mean belief in the chosen states of the plaquettes with it at a corner."""
+    def _at_sites(self, corners: Sequence[int], states: np.ndarray) -> np.ndarray:
+        """Per site, the beliefs in the chosen states of all the plaquettes with it at a corner."""
         grid, sums = self.grid, states.astype(float) @ self.state[:, :, :16]
-        parts = (grid.to_corner(grid.unbanded(sums[:, :, k]), c) for k, c in enumerate(corners))
-        return sum(parts) * grid.shares(corners)
+        (rows, columns), total = grid.shape, np.zeros(np.add(grid.geometry.shape, 1))
+        for k, (i, j) in enumerate(CORNERS[corner] for corner in corners):
+            total[i : i + rows, j : j + columns] += grid.unbanded(sums[:, :, k])
+        total[0] += total[-1]
+        total[:, 0] += total[:, -1]
+        return total[:-1, :-1]
 
 
 def _first_cells(
-    grid: Grid, field: np.ndarray, bonds: list[np.ndarray], lean: np.ndarray
+    grid: Grid, field: np.ndarray, bonds: list[np.ndarray], lean: np.ndarray | None
 ) -> np.ndarray:
     """Each term is shared among the plaquettes that hold it."""
-    weights = np.zeros((*grid.cells_shape[:2], 12, BANDS))
-    features = np.zeros((CELL, 12))
-    if lean.ndim:
+    (below, above), (right, left) = grid.covers(0), grid.covers(1)
+    terms: list[tuple[np.ndarray, slice, np.ndarray]] = []  # a weight, times signs in some entries
+    if lean is not None:
         # A shared side's multiplier is the product of its ends' marginals, less a site's on top.
-        wraps_down, wraps_across = grid.geometry.periodic
-        rows, columns = np.ogrid[: grid.shape[0], : grid.shape[1]]
-        top, left = (rows > 0) | wraps_down, (columns > 0) | wraps_across
-        ends = ((0, top & ~left, TOP), (1, top, TOP), (0, left, LEFT), (2, left, LEFT))
-        for k, (corner, shared, side) in enumerate(ends):
-            part = grid.at_corner(lean, corner) * shared
-            weights[:, :, 8 + k], features[side, 8 + k] = grid.banded(part), SPINS[2 + k % 2, :4]
-            field = field + grid.to_corner(part, corner)
-    field = field * grid.shares(range(4))
-    for corner in range(4):
-        weights[:, :, corner] = grid.banded(grid.at_corner(field, corner))
-        features[:16, corner] = SPINS[corner]
-    for axis, sides in enumerate(SIDES):
-        bond = bonds[axis] * grid.shares([first for first, _ in sides])
-        for k, (first, second) in enumerate(sides, 4 + 2 * axis):
-            weights[:, :, k] = grid.banded(grid.at_corner(bond, first))
-            features[:16, k] = SPINS[first] * SPINS[second]
-    cells = features @ weights
-    del weights
-    sums = np.exp(cells, out=cells)[:, :, :16].sum(axis=2)
-    cells[:, :, :16] /= sums[:, :, None]
+        on_top, on_left = lean * (below * above), lean * (right * left)
+        alone = on_top * (right - right * left)
+        field = field + alone + on_top * left + on_left * (below + above)
+        lefts = grid.at_corners(on_left)
+        ends = grid.at_corners(alone)[0], grid.at_corners(on_top)[1], lefts[0], lefts[2]
+        terms += zip(ends, (TOP, TOP, LEFT, LEFT), SPINS[[2, 3, 2, 3], :4], strict=True)
+    fields = grid.at_corners(field / (below + above) / (right + left))
+    terms += zip(fields, [BELIEFS] * 4, SPINS, strict=True)
+    for bond, sharing, sides in zip(bonds, (right + left, below + above), SIDES, strict=True):
+        couplings = grid.at_corners(bond / sharing)
+        terms += [(couplings[a], BELIEFS, SPINS[a] * SPINS[b]) for a, b in sides]
+    features = np.zeros((CELL, len(terms)))
+    for k, (_, entries, signs) in enumerate(terms):
+        features[entries, k] = signs
+    cells, step = np.empty(grid.cells_shape), 1 + CELLS_IN_CACHE // grid.shape[1]
+    for first in range(0, len(cells), step):
+        weights = np.stack([term[0][first : first + step] for term in terms], axis=2)
+        part = np.matmul(features, weights, out=cells[first : first + step])
+        np.exp(part, out=part)
+        part[:, :, BELIEFS] /= (np.ones(16) @ part[:, :, BELIEFS])[:, :, None]
     return cells
 
 

@@ -78,7 +78,7 @@ class Phases:
     def second_start(self, solution: Any) -> tuple[np.ndarray, np.ndarray] | None:
         """For the other rows, where variables with no field of their own came out undecided."""
         candidates = self._unbiased & ~self._symmetric
-        if not candidates.any():
+        if not (candidates.any() and self._job.may_join(candidates)):
             return None
         marginals = self._job.flat_marginals(solution)
         undecided = np.abs(marginals - self._job.uniform) <= self._weak_belief / 2

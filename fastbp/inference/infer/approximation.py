@@ -28,7 +28,7 @@ BP_ITERATIONS = 100
 # To choose and lay out regions, for one variable of one factor.
 REGION_SECONDS_PER_SLOT = 1e-6
 # To fill their tables, and again to read the marginals from them.
-SECONDS_PER_BYTE = 7e-10
+SECONDS_PER_BYTE, SECONDS_PER_ROW = 7e-10, 3e-4
 # Regions are not begun without the time for so many iterations, from a cold and a warm start.
 FEWEST_ITERATIONS = 6, 1.5
 # A run that was cut short is taken if it has moved this many residuals from the last result:
@@ -147,7 +147,7 @@ class Approximation:
             choosing = max(choosing, perf_counter() - began)
             iterations: float = min(np.max(self.phases.main.iterations) / 2, 30) if last else 0
             iterations = 3 if cost.exact else max(iterations, FEWEST_ITERATIONS[self.is_warm])
-            seconds = runs * (iterations * cost.seconds + 2 * SECONDS_PER_BYTE * cost.bytes)
+            seconds = runs * (iterations * cost.seconds + 2 * _filling(job))
             if runs * cost.bytes > self.memory or seconds > self.left:
                 return
             if cost != last:
@@ -174,8 +174,12 @@ class Approximation:
 
 
 def _solve(job: Job, options: Options) -> Beliefs:
-    options.deadline -= SECONDS_PER_BYTE * job.cost().bytes
+    options.deadline -= _filling(job)
     return solve(job, options)
+
+
+def _filling(job: Job) -> float:
+    return SECONDS_PER_BYTE * job.cost().bytes + SECONDS_PER_ROW * job.row_count
 
 
 def _largest_change(before: Beliefs, after: Beliefs) -> float:
