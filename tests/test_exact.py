@@ -296,3 +296,42 @@ def test_exact_agrees_with_pgmpy(public_data, name):
     for variable in hidden:
         expected = theirs.query([variable], evidence, show_progress=False).values
         np.testing.assert_allclose(beliefs[variable], expected, atol=1e-6)
+
+
+def test_a_forest_with_a_long_count_gives_what_its_chain_does(rng, monkeypatch):
+    model = fastbp.FactorGraph()
+    sites = model.add_variables(60, 2)
+    model.add_factors(sites[:, None], rng.uniform(0.2, 1, (60, 2)))
+    model.add_factor(sites[:58], fastbp.factors.Cardinality(np.append(0, rng.random(58))))
+    model.add_factors([[57, 58], [58, 59]], rng.random((2, 2, 2)))
+    rows = [{3: 1, 59: [0.2, 0.7]}, dict.fromkeys(range(58), 0)]
+    found = []
+    for entries in (0, np.inf):
+        monkeypatch.setattr(fastbp.inference.exact.method, "LONG_CHAINS", entries)
+        found.append(pickle.loads(pickle.dumps(fastbp.exact(model, evidence=rows))))
+    assert type(found[0]._solution) is not type(found[1]._solution)
+    results = [
+        (b.marginals, b.log_z, b.energy, b.joint([58, 3, 0]), b.joint([]), b.covariance(1))
+        for b in found
+    ]
+    for ours, theirs in zip(*results, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-10)
+    assert found[0].bound == "exact"
+
+
+@pytest.mark.parametrize("shape", [(2048, 2048), (30, 10**5), (150, 160, 170)])
+def test_a_wide_lattice_with_evidence_is_refused_before_its_tables_are_made(
+    rng, shape, monkeypatch
+):
+    monkeypatch.setattr(fastbp.inference.exact.method, "problems", None)
+    seen = np.where(rng.random(shape, np.float32) < 0.01, np.float32(1), np.nan)
+    for evidence in ({(0,) * len(shape): 1}, seen):
+        with pytest.raises(MemoryError, match="needs about"):
+            fastbp.exact(fastbp.Ising.grid(shape, 0.3), evidence=evidence, max_memory=2**28)
+
+
+def test_a_large_lattice_that_evidence_cuts_up_is_solved():
+    seen = np.ones((330, 330))
+    seen[1::2, 1::2] = np.nan
+    mean = fastbp.exact(fastbp.Ising.grid(seen.shape, 0.3), evidence=seen).mean
+    assert mean[5, 7] == pytest.approx(np.tanh(1.2))

@@ -143,7 +143,9 @@ def islands(count, J=1.0, link=0.03, h=0.0):
     """Cold squares in a row, which are weakly joined."""
     along = np.full((8, 8 * count - 1), J)
     along[:, 7::8] = link
-    return Ising.grid((8, 8 * count), [J, along], np.ones((8, 8 * count)) * np.resize(h, count).repeat(8))
+    return Ising.grid(
+        (8, 8 * count), [J, along], np.ones((8, 8 * count)) * np.resize(h, count).repeat(8)
+    )
 
 
 @pytest.mark.parametrize("largest_size", [-1, 0])
@@ -230,11 +232,11 @@ def test_compare_goes_without_errors_where_exact_does_not_fit():
         compare(Ising.grid((2,), 1, beta=[1, 2]))
 
 
-def test_a_vast_chain_is_left_to_bp():
+def test_a_vast_chain_is_solved_without_its_tables():
     model, n = fastbp.FactorGraph(), 2000
     model.add_factor(model.add_variables(n, 2), fastbp.factors.Cardinality(np.arange(n + 1.0) + 1))
     beliefs = infer(model, 60)
-    assert (beliefs.method, beliefs.bound) == ("bp", "exact")
+    assert (beliefs.method, beliefs.bound) == ("exact", "exact")
     assert beliefs.log_z == pytest.approx(n * np.log(2) + np.log(n / 2 + 1))
 
 

@@ -18,8 +18,8 @@ from fastbp.factors.distance import Distance
 from fastbp.factors.trellis import TrellisStructure
 from fastbp.inference.discrete.problem import Problem
 from fastbp.inference.exact.flat import Flat
-from fastbp.inference.exact.method import refuse_a_wide_lattice
 from fastbp.inference.exact.plan import MOST_WORK, Planner, memory_limit, too_large
+from fastbp.inference.exact.refusal import refuse_a_wide_lattice
 from fastbp.kernels.buckets import BucketTree
 from fastbp.kernels.draws import accumulate_rows, draw_children
 from fastbp.models.discrete import Frozen

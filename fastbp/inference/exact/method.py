@@ -17,15 +17,16 @@ from fastbp.inference.discrete.problem import Model, problems
 from fastbp.inference.discrete.solution import Stacked
 from fastbp.inference.driver import Run
 from fastbp.inference.exact.flat import chain_entries
-from fastbp.inference.exact.plan import HOPELESS, Budget, memory_limit, too_large
+from fastbp.inference.exact.forest import ForestSolution
+from fastbp.inference.exact.plan import Budget, memory_limit
+from fastbp.inference.exact.refusal import refuse_a_wide_lattice
 from fastbp.inference.exact.solution import ExactSolution
 from fastbp.models.bayes_net import BayesNet
 from fastbp.models.factor_graph import FactorGraph
 from fastbp.models.ising import Ising
-from fastbp.models.lattice import Lattice
-from fastbp.models.pairwise import Pairwise
 
 SECONDS_PER_SLOT, ENTRIES_PER_SLOT = 4e-7, 50
+LONG_CHAINS = 2**18  # entries
 
 
 def exact(model: Model, *, evidence: Any = None, max_memory: float | None = None) -> Beliefs:
@@ -68,17 +69,23 @@ def exact(model: Model, *, evidence: Any = None, max_memory: float | None = None
 
 def exact_within(model: Model, evidence: Any, memory: float, deadline: float) -> Beliefs:
     """Raises TimeoutError as soon as it is clear that the deadline cannot be kept."""
+    if isinstance(model, FactorGraph) and _chained_entries(model) > LONG_CHAINS:
+        problem = next(problems(model, evidence))
+        if ForestSolution.suits(problem):
+            return _beliefs(ForestSolution(problem), problem.rows)
     if deadline < math.inf and 4 * SECONDS_PER_SLOT * slots(model) > deadline - perf_counter():
         raise TimeoutError
-    if evidence is None:
-        refuse_a_wide_lattice(model, memory, Budget(memory, deadline).operations)
+    refuse_a_wide_lattice(model, memory, Budget(memory, deadline).operations, evidence)
     parts: list[ExactSolution] = []
     for problem in problems(model, evidence):
         rows = model.batch or problem.rows
         budget = Budget(memory, deadline, rows - len(parts))
         parts.append(ExactSolution(problem, budget, isinstance(model, BayesNet)))
-    run = Run(np.empty((rows, 0)), np.zeros(rows), 0.0)
-    return Beliefs("exact", parts[0] if len(parts) == 1 else Stacked(parts), run)
+    return _beliefs(parts[0] if len(parts) == 1 else Stacked(parts), rows)
+
+
+def _beliefs(solution: Any, rows: int) -> Beliefs:
+    return Beliefs("exact", solution, Run(np.empty((rows, 0)), np.zeros(rows), 0.0))
 
 
 def slots(model: Model) -> float:
@@ -86,28 +93,12 @@ def slots(model: Model) -> float:
     if not isinstance(model, FactorGraph):
         topology: Any = model._topology if isinstance(model, Ising) else model._sites
         return 2 * topology.edge_count + topology.size
-    factors = model._frozen._factors
+    return len(model._frozen._factors.scopes) + _chained_entries(model) / ENTRIES_PER_SLOT
+
+
+def _chained_entries(model: FactorGraph) -> int:
+    if not (factors := model._frozen._factors).structures:
+        return 0
     uses = np.bincount(~factors.source[factors.source < 0], minlength=len(factors.structures))
     chains = (n * chain_entries(s) for n, s in zip(uses.tolist(), factors.structures, strict=True))
-    return len(factors.scopes) + sum(chains) / ENTRIES_PER_SLOT
-
-
-def refuse_a_wide_lattice(model: Model, limit: float, operations: float = math.inf) -> None:
-    """Without listing its edges. Some clique holds a line of sites, unless zeros break it up."""
-    if isinstance(model, Ising):
-        lattice, bits, logs = model._topology, 1.0, [model._field]
-    elif isinstance(model, Pairwise):
-        lattice, bits, logs = model._sites, math.log2(model._q), [model.unary, model._per_edge]
-    else:
-        return
-    if not isinstance(lattice, Lattice) or not lattice.is_whole_and_connected():
-        return
-    *across, length = sorted(lattice.shape)
-    side, section = max(across, default=0), math.prod(across)
-    wide = side * bits > math.log2(HOPELESS * limit)
-    # Away from the ends of a long one, no order does much better than a sweep.
-    slow = section * (length - 2 * side) * 2 ** min((section - 1) * bits, 500) > operations
-    if (wide or slow) and all(np.isfinite(each).all() for each in logs):
-        raise (
-            too_large(3 + section * bits + math.log2(lattice.size), limit) if wide else TimeoutError
-        )
+    return sum(chains)

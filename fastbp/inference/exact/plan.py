@@ -113,8 +113,8 @@ class Planner:
         return Plan.of(self.network, self.sizes, found)
 
     def log2_bytes_of_a_sweep(self) -> float:
-        """A bound on the memory that one order needs, for graphs too wide for `best`."""
-        order = self._orderer.spread_from(self._everything, self.network.size)
+        """What one order needs, for graphs too wide for `best`. Of a large one, for a part."""
+        order = self._orderer.spread_from(self._everything, 10 * SAMPLE)
         return 3 + self._orderer.widest_front(order) + math.log2(len(order))
 
     @property

@@ -168,7 +168,10 @@ class Approximation:
         is_steady = self.is_warm and cost.kind in ("plaquettes", "boxes")
         if is_steady and min(np.min(run.iterations) for run in runs) > 1:
             return runs
-        before, change = np.max(self.phases.main.residual), _largest_change(self.phases.main, runs[0])
+        before, change = (
+            np.max(self.phases.main.residual),
+            _largest_change(self.phases.main, runs[0]),
+        )
         enough = max(10 * TOL, before, change / (SURE_GAIN if before <= SETTLED else CLEAR_GAIN))
         return runs if all(np.max(run.residual) <= enough for run in runs) else None
 

@@ -87,7 +87,7 @@ def infer(
     elif search.misses_phases:
         warnings.warn(
             "infer found more phases than it can follow, and Markov chains did not mix in "
-            f"{seconds:g} seconds, so the marginals may be those of some phases only. Raise seconds",
+            f"{seconds:g} seconds, so the marginals may leave some out. Raise seconds",
             ConvergenceWarning,
             2,
         )

@@ -72,7 +72,7 @@ class Mixture:
     def _log_totals(self) -> dict[int, np.ndarray]:
         """Per component with other phases, the log of its Z over that of the main phase."""
         owners = np.array([phase.component for phase in self.others])
-        totals = {}
+        totals: dict[int, Any] = {}
         for component in set(owners.tolist()):
             theirs = np.logaddexp.reduce(self._gains[owners == component])
             is_gone = self._is_absorbed(self.main, component) & (theirs > -np.inf)

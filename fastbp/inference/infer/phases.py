@@ -120,7 +120,8 @@ class Phases:
             return members @ (np.square(b).sum(axis=1) - b[sites, draws]).T / spread[:, None]
 
         mirrored, shifted = symmetries.of_all[:, 0, :, None]
-        least, known = np.where(shifted, 0, np.full(len(draws), np.inf)), set()
+        least = np.where(shifted, 0, np.full(len(draws), np.inf))
+        known: set[Beliefs] = set()
         while len(draws):
             for each in set(self.all) - known:
                 least = np.minimum(least, misfit(padded(each)))

@@ -39,7 +39,9 @@ class Check:
     def __init__(self, model: Model, evidence: Any, bp: Beliefs, bp_seconds: float) -> None:
         self.model, self.evidence, self._bp = model, evidence, bp
         self._rows = bp._solution.batch or 1
-        self._set_up = self._rows * (SET_UP_SECONDS_PER_ROW + SET_UP_SECONDS_PER_SLOT * slots(model))
+        self._set_up = self._rows * (
+            SET_UP_SECONDS_PER_ROW + SET_UP_SECONDS_PER_SLOT * slots(model)
+        )
         self._seconds = LOOK_RUNS * bp_seconds
         self.samples: Samples | None = None
 
@@ -58,15 +60,14 @@ class Check:
         return not (weights.any_zero or weights.any_gaussian or network.plainly_impossible.any())
 
     def look(self, seconds_left: float) -> bool:
-        """A short run, if there is time. It leaves some `draws` (draws, variables) of one problem."""
+        """A short run, if there is time. Of one problem, it leaves some `draws`."""
         if not self.is_possible(seconds_left):
             return False
-        for self._method, least in self._methods():
-            if least <= MOST_SHARE * seconds_left:
-                self._seconds = max(least, min(self._seconds, LOOK_SHARE * seconds_left))
-                break
-        else:
+        usable = [each for each in self._methods() if each[1] <= MOST_SHARE * seconds_left]
+        if not usable:
             return False
+        self._method, least = usable[0]
+        self._seconds = max(least, min(self._seconds, LOOK_SHARE * seconds_left))
         size = math.prod(self.model.shape)
         kept = _Kept(min(max(MOST_DRAWN_STATES // size, 12), MOST_DRAWS) * (self._rows == 1))
         self.samples = self._run(self._seconds, {"kept": kept})

@@ -12,7 +12,6 @@ from fastbp.inference.discrete.estimates import Estimate
 from fastbp.inference.discrete.solution import Stacked
 from fastbp.inference.discrete.spins import SpinSolution
 from fastbp.inference.driver import Run
-from fastbp.inference.exact.solution import ExactSolution
 from fastbp.inference.ising.solution import IsingSolution
 from fastbp.inference.response import curvature
 from fastbp.inference.response.linear import Response
@@ -118,7 +117,7 @@ def _rows(method: str, solution: Any) -> list[Any]:
     rows: list[Any]
     spins = solution.spins._solution if isinstance(solution, SpinSolution) else solution
     is_known = method in ("bp", "mean_field", "tap", "trw")
-    if isinstance(solution, ExactSolution):
+    if method == "exact":
         rows = [_Conditionals(solution, row) for row in range(solution.problem.rows)]
     elif is_known and isinstance(spins, IsingSolution):
         rows = [Response(each, spins.problem.is_forest()) for each in curvature.of_spins(spins)]
