@@ -56,6 +56,17 @@ def test_any_matrix_encodes_with_k_from_its_rank(rng, shape, density):
     assert_encodes(code, rng, 67)
 
 
+def test_the_message_is_on_the_left_however_many_columns_repeat_on_the_right(rng):
+    square = np.triu(rng.random((600, 600)) < 0.5, 1) | np.eye(600, dtype=bool)
+    square = square @ square.T.astype(float) % 2  # invertible, and dense
+    repeats = square[:, rng.integers(300, 600, 2000)]
+    H = np.hstack([rng.random((600, 50)) < 0.5, square, repeats])
+    code = LdpcCode(np.vstack([H, H[:100]]))
+    assert code.k == 2050
+    assert_array_equal(code.message_positions[:50], np.arange(50))
+    assert_encodes(code, rng, 600)
+
+
 def test_a_message_need_not_be_the_first_bits():
     code = LdpcCode([[1, 1, 0, 0], [1, 0, 0, 0]])
     assert_array_equal(code.message_positions, [2, 3])

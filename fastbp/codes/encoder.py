@@ -12,9 +12,10 @@ import numpy as np
 from scipy import sparse
 
 from fastbp import checks
-from fastbp.kernels import gf2
+from fastbp.kernels import gf2, gf2_dense
+from fastbp.kernels.gf2_dense import WIDTH
 
-MAX_LEFTOVER = 50_000
+MAX_LEFTOVER = 100_000
 _UNIT_WORDS = np.uint64(1) << np.arange(64, dtype=np.uint64)
 
 
@@ -31,9 +32,11 @@ class Encoder:
         unused[self._steps[:, 0]] = False
         self._leftover = np.flatnonzero(unused).astype(np.int32)
         checks.require_size(len(self._leftover), MAX_LEFTOVER, "encoding this H", "dense checks")
+        checks.require_memory(len(self._leftover) ** 2 / 8, "encoding this H")
 
         # Pivots are taken from the right, which leaves the message on the left.
-        self._pivots, self._transform = self._solve_leftover(
+        self._panels: list[tuple[np.ndarray, np.ndarray]] = []
+        self._pivots, self._pivot_rows = self._solve_leftover(
             np.concatenate([np.sort(guessed)[::-1], np.arange(known)[::-1]])
         )
         free = np.ones(self.columns, bool)
@@ -44,29 +47,50 @@ class Encoder:
         """From (groups, k) words to (groups, columns) words that satisfy every check."""
         words = np.zeros((len(messages), self.columns), np.uint64)
         words[:, self.message_positions] = messages
-        sums = self._substitute(words)
-        if len(self._pivots):
-            words[:, self._pivots] = gf2.multiply(self._transform, sums)
-            self._substitute(words)
+        for start in range(0, len(words), WIDTH):
+            part = words[start : start + WIDTH]
+            sums = self._substitute(part)
+            if len(self._pivots):
+                part[:, self._pivots] = self._reduced(sums)[self._pivot_rows, : len(part)].T
+                self._substitute(part)
         return words
 
     def _substitute(self, words: np.ndarray) -> np.ndarray:
         return gf2.substitute(*self._checks, self._steps, self._leftover, words)
 
+    def _reduced(self, sums: np.ndarray) -> np.ndarray:
+        """Up to WIDTH groups of the leftover checks' sums, as the columns of a reduced matrix."""
+        by_row = np.zeros((sums.shape[1], WIDTH if len(sums) > 1 else 1), np.uint64)
+        by_row[:, : len(sums)] = sums.T
+        gf2_dense.apply(self._panels, by_row)
+        return by_row
+
     def _solve_leftover(self, candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Pivots among the candidates, and the matrix that gives them from the leftover sums."""
-        rows = np.arange(len(self._leftover))
-        transform = np.zeros((len(rows), -(-len(rows) // 64)), np.uint64)
-        transform[rows, rows // 64] = _UNIT_WORDS[rows % 64]
-        pivots: list[int] = []
-        for start in range(0, len(candidates), 64):
-            if len(pivots) == len(rows):
-                break
-            columns = candidates[start : start + 64]
-            words = np.zeros((1, self.columns), np.uint64)
-            words[0, columns] = _UNIT_WORDS[: len(columns)]
-            sums = self._substitute(words)
-            if gf2.multiply(transform[len(pivots) :], sums).any():
-                block = gf2.multiply(transform, sums)[0]
-                pivots += columns[gf2.eliminate(transform, block, len(pivots))].tolist()
-        return np.array(pivots, np.intp), transform[: len(pivots)]
+        """The first independent candidates, and the reduced sum that gives each."""
+        is_open, pivots, pivot_rows = np.ones(len(self._leftover), np.uint8), [], []
+        while len(candidates) and (lacking := int(np.count_nonzero(is_open))):
+            count = min(lacking + 32, 64 * WIDTH, len(candidates))
+            columns, candidates, at = candidates[:count], candidates[count:], np.arange(count)
+            words = np.zeros((-(-count // 64), self.columns), np.uint64)
+            words[at // 64, columns] = _UNIT_WORDS[at % 64]
+            by_row = self._reduced(self._substitute(words))
+            for word in range(len(words)):
+                rows, added = gf2_dense.eliminate(by_row[:, word].copy(), is_open)
+                if (found := np.flatnonzero(rows >= 0)).size:
+                    self._panels.append((rows, added))
+                    gf2_dense.apply(self._panels[-1:], by_row)
+                    pivots += columns[64 * word + found].tolist()
+                    pivot_rows += rows[found].tolist()
+            if is_open.any() and lacking - np.count_nonzero(is_open) < count / 2:
+                candidates = candidates[self._reaches(is_open)[candidates]]
+        return np.array(pivots, np.intp), np.array(pivot_rows, np.intp)
+
+    def _reaches(self, is_open: np.ndarray) -> np.ndarray:
+        """Which columns touch an open row once reduced. Redundant checks are open for good.
+
+        It asks 64 random sums of those rows, and so misses a column with probability 2⁻⁶⁴.
+        """
+        rng = np.random.default_rng(len(self._panels))
+        weights = rng.integers(2**64, size=len(is_open), dtype=np.uint64) * is_open
+        gf2_dense.apply_transposed(self._panels, weights)
+        return gf2.pull_back(*self._checks, self._steps, self._leftover, weights, self.columns) != 0

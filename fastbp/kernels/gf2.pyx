@@ -3,10 +3,19 @@
 from libc.stdint cimport int32_t, uint8_t, uint64_t
 from libcpp.vector cimport vector
 
+from fastbp.kernels.arrays cimport address
+
 import numpy as np
 
-cdef enum:
-    TABLED_WORDS = 4
+
+def are_bits(array):
+    """Whether a contiguous array of bytes holds only 0 and 1."""
+    cdef const uint8_t* values = <uint8_t*>address(array)
+    cdef Py_ssize_t k, count = array.size
+    cdef uint8_t seen = 0
+    for k in range(count):
+        seen |= values[k]
+    return seen < 2
 
 
 def to_words(const uint8_t[:, ::1] bits):
@@ -120,60 +129,19 @@ def substitute(const int32_t[::1] indptr, const int32_t[::1] indices, const int3
     return sums_array
 
 
-def multiply(const uint64_t[:, ::1] matrix, const uint64_t[:, ::1] words):
-    """A matrix with bit-packed rows times each group of words."""
-    product_array = np.empty((words.shape[0], matrix.shape[0]), np.uint64)
-    cdef uint64_t[:, ::1] product = product_array
-    cdef Py_ssize_t group, row, k, byte, bit, subset
-    cdef uint64_t total, word
-    # Per 8 columns, the sum of every subset of their words. Tables are kept few, to stay in cache.
-    cdef uint64_t[:, ::1] sums = np.zeros((8 * TABLED_WORDS, 256), np.uint64)
-    cdef Py_ssize_t start, stop
-    product[:, :] = 0
+def pull_back(const int32_t[::1] indptr, const int32_t[::1] indices, const int32_t[:, ::1] steps,
+              const int32_t[::1] leftover, const uint64_t[::1] weights, Py_ssize_t columns):
+    """The transpose of `substitute`: from a word for each leftover check to one for each column."""
+    words_array = np.zeros(columns, np.uint64)
+    cdef uint64_t[::1] words = words_array
+    cdef Py_ssize_t k, edge
+    cdef uint64_t weight
     with nogil:
-        for group in range(words.shape[0]):
-            stop = 0
-            while stop < matrix.shape[1]:
-                start, stop = stop, min(stop + TABLED_WORDS, matrix.shape[1])
-                for k in range(64 * start, min(64 * stop, words.shape[1])):
-                    byte, bit, word = k // 8 - 8 * start, 1 << k % 8, words[group, k]
-                    for subset in range(bit):
-                        sums[byte, bit + subset] = sums[byte, subset] ^ word
-                for row in range(matrix.shape[0]):
-                    total = 0
-                    for k in range(start, stop):
-                        for byte in range(8):
-                            total ^= sums[8 * (k - start) + byte, matrix[row, k] >> 8 * byte & 255]
-                    product[group, row] ^= total
-    return product_array
-
-
-def eliminate(uint64_t[:, ::1] transform, uint64_t[::1] block, Py_ssize_t rank):
-    """Gauss-Jordan on 64 more columns, a word per row, with the same steps on `transform`.
-
-    The first `rank` rows have their pivots. Gives the columns that become the next ones'.
-    """
-    cdef Py_ssize_t rows = block.shape[0], width = transform.shape[1], row, k, bit
-    cdef uint64_t* pivot
-    cdef uint64_t* other
-    cdef vector[int] pivots
-    with nogil:
-        for bit in range(64):
-            row = rank
-            while row < rows and not block[row] >> bit & 1:
-                row += 1
-            if row == rows:
-                continue
-            pivot, other = &transform[rank, 0], &transform[row, 0]
-            block[rank], block[row] = block[row], block[rank]
-            for k in range(width):
-                pivot[k], other[k] = other[k], pivot[k]
-            for row in range(rows):
-                if row != rank and block[row] >> bit & 1:
-                    block[row] ^= block[rank]
-                    other = &transform[row, 0]
-                    for k in range(width):
-                        other[k] ^= pivot[k]
-            pivots.push_back(bit)
-            rank += 1
-    return pivots
+        for k in range(leftover.shape[0]):
+            for edge in range(indptr[leftover[k]], indptr[leftover[k] + 1]):
+                words[indices[edge]] ^= weights[k]
+        for k in range(steps.shape[0] - 1, -1, -1):
+            weight = words[steps[k, 1]]
+            for edge in range(indptr[steps[k, 0]], indptr[steps[k, 0] + 1]):
+                words[indices[edge]] ^= weight
+    return words_array
