@@ -300,8 +300,9 @@ def test_extreme_llrs_and_many_launches_change_nothing(cupy, rng, monkeypatch, o
         REGULAR.decode(llr.reshape(2, 3, -1), device="cuda", **options)
 
 
-def test_int8_llrs_are_taken_as_they_are(cupy, rng):
-    llr = (20 * noisy(REGULAR, rng)).clip(-128, 127).astype(np.int8)
+@pytest.mark.parametrize("unit", [3, 20])
+def test_int8_llrs_of_any_size_give_the_answers_of_the_cpu(cupy, rng, unit):
+    llr = (unit * noisy(REGULAR, rng)).clip(-128, 127).astype(np.int8)
     for code in (REGULAR, codes.LdpcCode(REGULAR.H, positions=np.arange(120) // 2 * 2)):
         decodes_alike(code, llr, max_iter=4, **INT8)
 

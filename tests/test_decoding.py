@@ -2,7 +2,7 @@
 
 import itertools
 import tracemalloc
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -111,6 +111,42 @@ def test_a_frame_does_not_depend_on_its_batch(instruction_set, rng, decoder, sch
         )
     holds = ~(code.H @ batch.bits.T % 2).any(axis=0) & (batch.llr != 0).all(axis=1)
     assert_array_equal(batch.converged, holds)
+
+
+@every_decoder
+@both_schedules
+@pytest.mark.parametrize(
+    "make",
+    [lambda: codes.nr(4000, 6000), lambda: codes.regular(6000, 3, 6, rng=0)],
+    ids=["in spans", "scattered"],
+)
+def test_a_check_in_each_lane_gives_what_a_frame_in_each_does(
+    instruction_set, rng, make, decoder, schedule
+):
+    code, options = make(), {"schedule": schedule, "max_iter": 12, **decoder}
+    sent, llr = noisy_frames(code, 64, 4.4, rng)
+    llr[0, ::40] = np.inf * (1 - 2.0 * sent[0, ::40])
+    llr[1] /= 3 + rng.normal(0, 2, code.n)
+    syndromes = (rng.random((64, code.H.shape[1])) < 0.03) @ code.H.T % 2
+    for decode, given in (
+        (code.decode, llr),
+        (partial(code.decode_syndrome, error_rate=0.03), syndromes),
+    ):
+        many, few = decode(given, **options), decode(given[:2], **options)
+        for name in ("llr", "bits", "converged", "iterations"):
+            assert_array_equal(getattr(few, name), getattr(many, name)[:2])
+
+
+@pytest.mark.parametrize("size", [25, 60, 127])
+@pytest.mark.parametrize("make", [lambda: codes.wifi(648, "1/2"), lambda: codes.nr(200, 600)])
+def test_errors_among_large_int8_llrs_are_corrected(instruction_set, rng, make, size):
+    code = make()
+    llr = np.where(rng.random((100, code.n)) < 0.03, -size, size).astype(np.int8)
+    result = code.decode(llr, rule="min-sum", dtype="int8")
+    assert result.converged.all()
+    assert (result.llr > 0).all()
+    assert result.llr.dtype == np.int8
+    assert np.median(result.llr) >= size
 
 
 def test_threads_change_no_bit(rng):

@@ -164,6 +164,25 @@ def test_nothing_is_known_of_a_punctured_bit(rng):
         LdpcCode([[1, 1]], positions=[0, 0, 1]).decode_syndrome([1], [0, 1, 0.1])
 
 
+@pytest.mark.parametrize("shape", [(1,), (1, 1), (1, 24), (5, 1), (3, 1, 24), (3, 5, 1), (1, 1, 1)])
+def test_error_rates_broadcast(rng, shape):
+    code, rates = codes.regular(24, 3, 6, rng=0), rng.uniform(0.01, 0.2, shape)
+    syndromes = rng.integers(2, size=(3, 5, 12))
+    given, whole = (
+        code.decode_syndrome(syndromes, each, osd_order=2)
+        for each in (rates, np.broadcast_to(rates, (3, 5, 24)))
+    )
+    assert np.array_equal(given.llr, whole.llr)
+    assert np.array_equal(given.bits, whole.bits)
+
+
+def test_sparse_syndromes_decode_and_changed_rates_are_not_mistaken_for_the_last():
+    code, rates = LdpcCode([[1, 1, 0], [0, 1, 1]]), np.array([0.1, 0.1, 0.1])
+    assert code.decode_syndrome(sparse.csr_array([[1, 0]]), rates).bits.tolist() == [[1, 0, 0]]
+    rates[0] = 0.001
+    assert code.decode_syndrome([1, 0], rates).bits.tolist() == [0, 1, 1]
+
+
 def test_there_may_be_no_shots_or_no_checks():
     assert LdpcCode([[1, 1]]).decode_syndrome(np.zeros((0, 1)), 0.1, osd_order=1).bits.shape == (
         0,
@@ -186,7 +205,7 @@ def test_a_result_pickles_and_says_how_it_went():
         ({"syndrome": np.array([2, 0], np.uint8)}, ValueError, "modulo 2"),
         ({"syndrome": np.array([-1, 0], np.int8)}, ValueError, "not -1"),
         ({"syndrome": [np.nan, 0]}, ValueError, "not nan"),
-        ({"error_rate": [0.1, 0.1]}, ValueError, r"shape \(3,\)"),
+        ({"error_rate": [0.1, 0.1]}, ValueError, r"broadcasts to \(3,\)"),
         ({"error_rate": [0.1, np.nan, 0.1]}, ValueError, "not nan"),
         ({"error_rate": 1.5}, ValueError, "from 0 to 1"),
         ({"error_rate": "low"}, TypeError, "error_rate"),

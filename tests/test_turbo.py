@@ -174,6 +174,20 @@ def test_a_frame_depends_on_neither_its_batch_nor_threads(
         assert_array_equal(code.decode(llr[part], **options).llr, whole.llr[part])
 
 
+@pytest.mark.parametrize("options", [*DECODERS, {"dtype": "float64"}])
+@pytest.mark.parametrize("k", [128, 509, 510, 1055])  # tails that end, cross or follow a window
+def test_a_window_in_each_lane_gives_what_a_frame_in_each_does(options, k, rng, instruction_set):
+    code = TurboCode(0o13, 0o15, rng.permutation(k))
+    llr = transmit(code, 12, 0.7, rng)[1]
+    llr[0, ::7], llr[1] = 0, 0
+    for early_stop in (True, False):
+        whole = code.decode(llr, early_stop=early_stop, **options)
+        for frame in range(6):
+            alone = code.decode(llr[frame], early_stop=early_stop, **options)
+            for name in ("llr", "bits", "converged", "iterations"):
+                assert_array_equal(getattr(alone, name), getattr(whole, name)[frame])
+
+
 @pytest.mark.parametrize("options", DECODERS)
 @pytest.mark.parametrize(("feedback", "feedforward"), POLYNOMIALS[:6])
 def test_a_converged_frame_is_a_codeword(options, feedback, feedforward, rng):

@@ -20,7 +20,6 @@ struct Decode {
     using Unit = Units<Rule, Number>;
     using Real = typename Unit::Real;
     using Bits = typename Unit::Bits;
-    static constexpr bool takes_int8 = Unit::is_int8 && sizeof(Input) == 1;
 
     const int32_t *groups, *source_starts, *sources;  // sources: the sent bits of each column
     const Column* edge_columns;
@@ -80,7 +79,7 @@ struct Decode {
     FASTBP_INLINE typename Unit::Note read(int64_t frame, const Decoding& job) const {
         const auto size = [&](int column) { return bit_cast<Bits>(abs(collected(frame, column))); };
         Bits largest = 0;
-        if (!takes_int8) for_each(columns, [&](int column) { largest = max(largest, size(column)); });
+        for_each(columns, [&](int column) { largest = max(largest, size(column)); });
         const auto note = Unit::note(Code{checks, columns, sent}, job, max_of_block(largest), [&](Bits limit) {
             uint64_t sum = 0, count = 0;
             for_each(columns, [&](int column) {
@@ -90,10 +89,10 @@ struct Decode {
         });
         if (note.has_nan) return note;
 
-        const Real per_step = 1 / note.step, limit = Unit::limit(job);
+        const Real per_step = 1 / note.step, limit = Unit::limit(job, note);
         for_each(columns, [&](int column) {
             const Real given = collected(frame, column);
-            posteriors[column] = Number(takes_int8 && sends_all ? given : Unit::converted(given, per_step, limit));
+            posteriors[column] = Number(Unit::converted(given, per_step, limit));
         });
         for_each(edges, [&](int edge) { messages[edge] = Number(Rule<Number>::neutral); });
         __syncthreads();
@@ -110,7 +109,7 @@ struct Decode {
             const bool certain = abs(given) == Unit::infinity(), one = value < Number(Unit::is_ratio);
             contradicts |= certain && one != (given < 0);
             bits[at] = certain ? given < 0 : one;
-            if (int8_posterior) int8_posterior[at] = int8_t(value);
+            if (int8_posterior) int8_posterior[at] = Unit::as_int8(value, note.step);
             if (real_posterior)
                 real_posterior[at] = certain ? given : (Unit::is_ratio ? log(Real(value)) : Real(value)) * note.step;
         });

@@ -14,15 +14,27 @@ struct Span {
     int32_t source, column, length;
 };
 
-// A parity-check matrix in CSR form, and which of its columns are sent.
+// Up to LAYER_CHECKS checks of one degree that share no bit. Edge k of each is in line k of a table.
+// Its entries' columns are `spans` of `layer_spans` from `first` on, or without any, `layer_columns`.
+constexpr int LAYER_CHECKS = 384;
+struct Layer {
+    int32_t checks, degree, first, spans;
+};
+
+// A parity-check matrix in CSR form, which of its columns are sent, and perhaps its layers.
 struct Code {
     int64_t checks, columns, sent, span_count;
     int max_degree;
     const int32_t* indptr;
     const int32_t* indices;
     const Span* spans;
+    int64_t layer_count;
+    const Layer* layers;
+    const int32_t *layer_order, *layer_columns;  // the order is of the checks
+    const Span* layer_spans;
 };
 
+// For a turbo code, min-sum is max-log, and `bits` without `posterior` is the message: (frames, k).
 struct Decoding {
     bool min_sum, flooding, early_stop;
     int number, input;  // NumberTypes: to work in, and of `llr`
@@ -36,14 +48,19 @@ struct Decoding {
     int32_t* iterations;
     const uint8_t* syndromes;  // (frames, checks): what each check adds up to. Null for zeros.
     bool shared_llr;           // whether `llr` has one row, for every frame
+    bool (*interrupted)(void* watch, int64_t work);  // is told of each iteration
+    void* watch;
 };
+
+// What a decoder gives, if not the first frame that holds a NaN.
+enum Outcome { DECODED = -1, INTERRUPTED = -2 };
 
 // Independent generators, whatever the vector's width. Each has four words of state.
 constexpr int NOISE_STREAMS = 16;
 
 struct LdpcKernels {
     int64_t (*workspace_bytes)(const Code&, const Decoding&);
-    // Gives the first frame that holds a NaN, or -1.
+    // The workspace is aligned to 64 bytes.
     int64_t (*decode)(const Code&, const Decoding&, void* workspace);
     // llr = +-mean + deviation N(0, 1), negative for a 1.
     void (*gaussian_llrs)(const uint32_t* seed, const uint8_t* bits, int64_t count, float mean,

@@ -7,8 +7,8 @@
 // share their LLRs, which are then converted once.
 #pragma once
 
-#include "ldpc/api.hpp"
 #include "ldpc/frames.hpp"
+#include "ldpc/ports.hpp"
 
 namespace fastbp::FASTBP_ISA {
 
@@ -22,12 +22,11 @@ public:
     static int64_t workspace_bytes(const Code& code, const Decoding& job) {
         const int64_t vectors = (job.flooding ? 3 : 2) * padded(code) + code.indptr[code.checks] +
                                 Rule<V>::held_values * int64_t(code.max_degree) + (job.syndromes ? code.checks : 0);
-        return vectors * sizeof(V) + 3 * (padded(code) + 64) * sizeof(double) + 64;
+        return vectors * sizeof(V) + 3 * (padded(code) + 64) * sizeof(double);
     }
 
     static int64_t decode(const Code& code, const Decoding& job, void* workspace) {
-        char* aligned = static_cast<char*>(workspace) + -uintptr_t(workspace) % 64;
-        return Decoder(code, job, aligned).run();
+        return Decoder(code, job, static_cast<char*>(workspace)).run();
     }
 
 private:
@@ -93,6 +92,7 @@ private:
                 else transpose<true>(entering);
                 any_fresh = true;
             }
+            if (job.interrupted(job.watch, code.indptr[code.checks] + code.checks + 64)) return INTERRUPTED;
             if (job.flooding) memcpy(snapshot, posteriors, columns * sizeof(V));
             if (job.syndromes) job.flooding ? iterate<true, SYNDROMES>(fresh) : iterate<false, SYNDROMES>(fresh);
             else if (job.flooding) iterate<true, FRESH>(fresh);
@@ -102,34 +102,8 @@ private:
             any_fresh = false;
             busy -= retire();
         }
-        return -1;
+        return DECODED;
     }
-
-    // What an iteration heeds: nothing, the lanes that start afresh, or those and the syndromes.
-    enum Pass { STEADY, FRESH, SYNDROMES };
-
-    // Degree is the check's, or 0 to read it at run time.
-    template <bool Flooding, Pass Kind, int Degree> struct Ports {
-        static constexpr bool flooding = Flooding;
-        int edges;
-        const int32_t* bits;
-        V *posteriors, *snapshot, *messages, *room;
-        V fresh;
-        const BitsOf<V>* sign;
-
-        int degree() const { return Degree ? Degree : edges; }
-        BitsOf<V> syndrome() const { return Kind == SYNDROMES ? *sign : BitsOf<V>{}; }
-        V posterior(int k) const { return posteriors[uint32_t(bits[k])]; }
-        V seen(int k) const { return Flooding ? snapshot[uint32_t(bits[k])] : posterior(k); }
-        V message(int k) const {
-            return Kind != STEADY ? (fresh != 0 ? splat<V>(Rule<V>::neutral) : messages[k]) : messages[k];
-        }
-        V& held(int j, int k) const { return room[k * Rule<V>::held_values + j]; }
-        void put(int k, V posterior, V message) const {
-            posteriors[uint32_t(bits[k])] = posterior;
-            messages[k] = message;
-        }
-    };
 
     // Updates checks from `check` on while they have this degree. Gives the first that has not.
     template <bool Flooding, Pass Kind, int Degree>
@@ -145,9 +119,9 @@ private:
             const int first = indptr[check], degree = indptr[check + 1] - first;
             if (Degree ? degree != Degree : is_unrolled<Flooding>(degree)) break;
             V registers[Degree ? Degree * Rule<V>::held_values : 1];
-            Rule<V>::update(Ports<Flooding, Kind, Degree>{degree, indices + first, posteriors, snapshot,
-                                                          messages + first, Degree ? registers : held, fresh,
-                                                          syndromes + check},
+            using Ports = CheckPorts<Rule, V, Flooding, Kind, Degree>;
+            Rule<V>::update(Ports{degree, indices + first, posteriors, snapshot, messages + first,
+                                  Degree ? registers : held, fresh, syndromes + check},
                             by);
         }
         return check;
@@ -182,9 +156,7 @@ private:
             if (frame < 0 || (failed[lane] && iterations[lane] < job.max_iter)) continue;
             if (!count++) transpose<false>(V{});
             copy_row<false>(lane);
-            const bool consistent = frames.write(frame, notes[lane]);
-            job.converged[frame] = consistent ? !failed[lane] : job.syndromes && has_syndrome(frame);
-            job.iterations[frame] = iterations[lane];
+            frames.finish(frame, notes[lane], failed[lane], iterations[lane]);
             frame_in[lane] = -1;
         }
         return count;
@@ -192,9 +164,9 @@ private:
 
     // Sets the sign bit, and no other, of each lane with a broken check or a codeword's undecided bit.
     BitsOf<V> find_failures(BitsOf<V> failed) const {
-        const BitsOf<V> sign = top_bit();
+        const BitsOf<V> sign = top_bit<V>();
         for (int64_t start = 0; start < code.checks; start += 32) {
-            if (all_set(failed & sign)) return sign;
+            if (!any_sign<V>(~failed)) return sign;
             for (int64_t check = start; check < min(start + 32, code.checks); ++check) {
                 BitsOf<V> parity = job.syndromes ? syndromes[check] : BitsOf<V>{};
 #pragma GCC unroll 4
@@ -203,31 +175,17 @@ private:
                 failed |= parity;
             }
         }
-        if (job.syndromes || all_set(failed & sign)) return failed & sign;
+        if (job.syndromes || !any_sign<V>(~failed)) return failed & sign;
         for (int64_t k = 0; k < code.columns; ++k) failed |= BitsOf<V>(Rule<V>::leaning(posteriors[k]) == 0);
         return failed & sign;
     }
 
-    // Of the bits as they were written, with the certain ones put back.
-    bool has_syndrome(int64_t frame) const {
-        const uint8_t* bits = job.bits + frame * code.columns;
-        for (int64_t check = 0; check < code.checks; ++check) {
-            uint8_t parity = job.syndromes[frame * code.checks + check];
-            for (int edge = code.indptr[check]; edge < code.indptr[check + 1]; ++edge)
-                parity ^= bits[code.indices[edge]];
-            if (parity) return false;
-        }
-        return true;
-    }
-
-    // Sets the byte that holds the sign.
     void read_syndrome(int64_t frame, int lane) {
-        constexpr int top_byte = __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? sizeof(Number) - 1 : 0;
         const uint8_t* from = job.syndromes + frame * code.checks;
-        uint8_t* to = reinterpret_cast<uint8_t*>(syndromes) + lane * sizeof(Number) + top_byte;
+        BitsOf<V>* const to = syndromes;
 #pragma GCC unroll 4
         for (int64_t check = 0, checks = code.checks; check < checks; ++check)
-            to[check * sizeof(V)] = from[check] << 7;
+            set_sign<V>(to, check * width + lane, from[check]);
     }
 
     void spread_shared_row(V entering) const {
@@ -235,15 +193,6 @@ private:
         const Number* const row = shared_row;
         for (int64_t k = 0, count = code.columns; k < count; ++k)
             posteriors[k] = entering != 0 ? row[k] - V{} : posteriors[k];
-    }
-
-    static BitsOf<V> top_bit() { return ~(~BitsOf<V>{} >> 1); }
-
-    static bool all_set(BitsOf<V> signs) {
-        const auto missing = bit_cast<Vector<uint64_t, sizeof(V)>>(signs ^ top_bit());
-        uint64_t any = 0;
-        for (unsigned k = 0; k < sizeof(V) / 8; ++k) any |= missing[k];
-        return !any;
     }
 
     // Between the frame's row and its lane's place in the staging area.

@@ -27,15 +27,12 @@ public:
 
     Note read(int64_t frame) {
         if constexpr (is_int8)
-            if (job.input == INT8 && sends_all()) {
-                memcpy(row, static_cast<const int8_t*>(job.llr) + frame * code.sent, code.sent);
-                return Unit::plain_note(job);
-            }
+            if (job.input == INT8 && sends_all() && copy_if_small(frame)) return Unit::plain_note(job);
         collect(frame);
         const Note note = Unit::note(code, job, largest_size(), [this](auto limit) { return sizes_up_to(limit); });
         if (note.has_nan) return note;
 
-        const Real per_step = 1 / note.step, limit = Unit::limit(job), *from = reals;
+        const Real per_step = 1 / note.step, limit = Unit::limit(job, note), *from = reals;
         Number* to = row;
         for (int64_t k = 0, columns = code.columns; k < columns; k += lanes<Reals>) {
             const Reals values = Unit::converted(load<Reals>(from + k), per_step, limit);
@@ -43,6 +40,29 @@ public:
             else store(to + k, values);
         }
         return note;
+    }
+
+    // Writes out the frame in `row`, on which some check has `failed` or none.
+    void finish(int64_t frame, const Note& note, bool failed, int iterations) {
+        job.converged[frame] = write(frame, note) ? !failed : job.syndromes && has_syndrome(frame);
+        job.iterations[frame] = iterations;
+    }
+
+private:
+    // A mean size within the limit shows cheaply that the typical one is.
+    bool copy_if_small(int64_t frame) {
+        const int8_t* llr = static_cast<const int8_t*>(job.llr) + frame * code.sent;
+        Number* __restrict to = row;
+        int64_t excess = 0;
+        for (int64_t start = 0; start < code.sent; start += 256) {
+            int16_t part = 0;
+            for (int64_t k = start, end = min<int64_t>(start + 256, code.sent); k < end; ++k)
+                part += int8_t(uint8_t(llr[k] < 0 ? -llr[k] : llr[k]) - (llr[k] ? Unit::plain_int8 : 0));
+            excess += part;
+        }
+        if (excess <= 0)
+            for (int64_t k = 0, sent = code.sent; k < sent; ++k) to[k] = max<int8_t>(llr[k], -127);
+        return excess <= 0;
     }
 
     // Gives false if decoding went against an infinite LLR, which is then put back.
@@ -58,7 +78,10 @@ public:
 
         Real* posterior = job.posterior ? static_cast<Real*>(job.posterior) + frame * columns : nullptr;
         if (posterior && is_int8 && job.input == INT8) {
-            memcpy(static_cast<int8_t*>(job.posterior) + frame * columns, row, columns);
+            int8_t* __restrict to = static_cast<int8_t*>(job.posterior) + frame * columns;
+            const Real step = note.step;
+            if (step == 1) memcpy(to, values, columns);
+            else for (int64_t k = 0; k < columns; ++k) to[k] = Unit::as_int8(values[k], step);
         } else if (posterior) {
             if constexpr (is_ratio)
                 for (int64_t k = 0; k < columns; k += lanes<Reals>) store(row + k, log(load<Reals>(row + k)));
@@ -80,7 +103,18 @@ public:
         return consistent;
     }
 
-private:
+    // Of the bits as they were written, with the certain ones put back.
+    bool has_syndrome(int64_t frame) const {
+        const uint8_t* bits = job.bits + frame * code.columns;
+        for (int64_t check = 0; check < code.checks; ++check) {
+            uint8_t parity = job.syndromes[frame * code.checks + check];
+            for (int edge = code.indptr[check]; edge < code.indptr[check + 1]; ++edge)
+                parity ^= bits[code.indices[edge]];
+            if (parity) return false;
+        }
+        return true;
+    }
+
     // Each column's LLR: 0 if it is punctured, and a sum if it is repeated.
     void collect(int64_t frame) {
         if (job.input == FLOAT32) collect_from(static_cast<const float*>(job.llr) + frame * code.sent);

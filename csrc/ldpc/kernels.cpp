@@ -1,5 +1,6 @@
 // Picks the decoder for a rule, a number type and a batch. Compiled once per instruction set.
 #include "ldpc/decoder.hpp"
+#include "ldpc/layers.hpp"
 #include "ldpc/noise.hpp"
 
 namespace fastbp::FASTBP_ISA {
@@ -7,28 +8,30 @@ namespace {
 
 template <class Chosen> struct Choice { using Type = Chosen; };
 
-// A few frames take the narrowest vector, which needs a fraction of the cache. Every lane
-// does the same arithmetic at any width, so a frame's result does not depend on its batch.
+// A few frames take the lanes one after another, or else the narrowest vector, which needs a fraction
+// of the cache. The arithmetic is always the same, so a frame's result does not depend on its batch.
 template <template <class> class Rule, class Number, class Action>
-int64_t with_width(const Decoding& job, Action action) {
+int64_t with_width(const Code& code, const Decoding& job, Action action) {
+    using ByLayers = LayerDecoder<Rule, Vector<Number>>;
+    if (ByLayers::pays(code, job)) return action(Choice<ByLayers>{});
     if (job.frames <= lanes<Vector<Number, 16>>) return action(Choice<Decoder<Rule, Vector<Number, 16>>>{});
     return action(Choice<Decoder<Rule, Vector<Number>>>{});
 }
 
-template <class Action> int64_t with_decoder(const Decoding& job, Action action) {
-    if (job.number == INT8) return with_width<MinSum, int8_t>(job, action);
+template <class Action> int64_t with_decoder(const Code& code, const Decoding& job, Action action) {
+    if (job.number == INT8) return with_width<MinSum, int8_t>(code, job, action);
     if (job.number == FLOAT32)
-        return job.min_sum ? with_width<MinSum, float>(job, action) : with_width<SumProduct, float>(job, action);
-    return job.min_sum ? with_width<MinSum, double>(job, action) : with_width<SumProduct, double>(job, action);
+        return job.min_sum ? with_width<MinSum, float>(code, job, action) : with_width<SumProduct, float>(code, job, action);
+    return job.min_sum ? with_width<MinSum, double>(code, job, action) : with_width<SumProduct, double>(code, job, action);
 }
 
 int64_t workspace_bytes(const Code& code, const Decoding& job) {
-    return with_decoder(job, [&](auto choice) { return decltype(choice)::Type::workspace_bytes(code, job); });
+    return with_decoder(code, job, [&](auto choice) { return decltype(choice)::Type::workspace_bytes(code, job); });
 }
 
 int64_t decode(const Code& code, const Decoding& job, void* workspace) {
     [[maybe_unused]] FlushSubnormals guard;
-    return with_decoder(job, [&](auto choice) { return decltype(choice)::Type::decode(code, job, workspace); });
+    return with_decoder(code, job, [&](auto choice) { return decltype(choice)::Type::decode(code, job, workspace); });
 }
 
 }  // namespace

@@ -17,6 +17,9 @@
 
 namespace fastbp::FASTBP_ISA {
 
+// Decisions and parities are sign bits.
+template <class V> FASTBP_INLINE BitsOf<V> top_bit() { return ~(~BitsOf<V>{} >> 1); }
+
 template <class V> struct Correction {
     RealOf<V> scale;  // in int8, in 128ths less one
     V offset;

@@ -19,6 +19,8 @@ template <template <class> class Rule, class Number> struct Units {
     static constexpr Real strongest = Rule<Vector<Number>>::strongest_llr;
     static constexpr Real finite_limit = 1.5 * strongest, infinite_limit = 2 * strongest;
     static constexpr Real typical_limit = is_ratio ? 0.6 * strongest : 1e-3 * strongest;
+    // int8 input is taken as it is up to this typical size, past which messages could not outgrow it.
+    static constexpr int plain_int8 = 20;
     // The low bits that are left out of a sum of sizes.
     static constexpr int dropped = 8 * sizeof(Real) - 16;
 
@@ -49,7 +51,8 @@ template <template <class> class Rule, class Number> struct Units {
         note.has_infinity = largest == bit_cast<Bits>(infinity());
         if (note.has_nan) return note;
         if constexpr (is_integer) {
-            if (!is_int8 || job.input != INT8) choose_step(code, job, note, typical_size(largest, sizes_up_to));
+            const Real typical = typical_size(largest, sizes_up_to);
+            if (!is_int8 || job.input != INT8 || typical > plain_int8) choose_step(code, job, note, typical);
         } else if (bit_cast<Real>(largest) > typical_limit) {
             // Messages must be able to outgrow the input, so a frame of huge LLRs is scaled down.
             // That changes little, as sum-product is nearly linear there.
@@ -59,7 +62,15 @@ template <template <class> class Rule, class Number> struct Units {
     }
 
     // The most that a finite LLR becomes.
-    static Real limit(const Decoding& job) { return is_int8 && job.input == INT8 ? 127 : finite_limit; }
+    static Real limit(const Decoding& job, const Note& note) {
+        return is_int8 && job.input == INT8 && note.step == 1 ? 127 : finite_limit;
+    }
+
+    // A posterior in the units of int8 input.
+    static FASTBP_INLINE int8_t as_int8(Number value, Real step) {
+        const int rounded = int(Real(value) * step + (value < 0 ? Real(-0.5) : Real(0.5)));
+        return int8_t(max(min(rounded, 127), -128));
+    }
 
     // For integers, the result is still to be truncated.
     template <class V> static FASTBP_INLINE V converted(V llr, Real per_step, Real limit) {

@@ -28,23 +28,16 @@ struct Turbo {
     const Span* spans;
 };
 
-struct TurboDecoding {
-    bool max_log, early_stop;
-    int number, input;  // NumberTypes: to work in, and of `llr`
-    int max_iter;
-    double scale;
-    int64_t frames;
-    const void* llr;  // (frames, sent)
-    uint8_t* bits;    // (frames, columns), or without `posterior` the message: (frames, k)
-    void* posterior;  // (frames, columns), or null
-    uint8_t* converged;
-    int32_t* iterations;
-};
+static inline Code sent_bits(const Turbo& code) {
+    Code sent{};
+    sent.columns = code.columns, sent.sent = code.sent;
+    sent.spans = code.spans, sent.span_count = code.span_count;
+    return sent;
+}
 
 struct TurboKernels {
-    int64_t (*workspace_bytes)(const Turbo&, const TurboDecoding&);
-    // Gives the first frame that holds a NaN, or -1.
-    int64_t (*decode)(const Turbo&, const TurboDecoding&, void* workspace);
+    int64_t (*workspace_bytes)(const Turbo&, const Decoding&);
+    int64_t (*decode)(const Turbo&, const Decoding&, void* workspace);
 };
 
 FASTBP_DECLARE_TABLE(TurboKernels, turbo_kernels)

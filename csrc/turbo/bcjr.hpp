@@ -15,8 +15,6 @@ namespace fastbp::FASTBP_ISA {
 
 constexpr int window = 32;
 
-template <class V> FASTBP_INLINE BitsOf<V> top_bit() { return ~(~BitsOf<V>{} >> 1); }
-
 // Encodes the decided inputs again, to see whether the decided parity bits and tail follow.
 // The current step is in the sign bit of each register.
 template <class V, class Trellis> class PathCheck {
@@ -86,59 +84,83 @@ template <template <class> class RuleFor, class V, class Trellis> struct Bcjr {
         }
 
         PathCheck<V, Trellis> check(code.encoder, trellis);
-        const V by = Rule::factor(scale);
         start_at_zero(trellis, weights);
         for (int first = 0; first < length; first += window) {
-            const int end = min(first + window, length);
-            own.template recall_window<Decides>(trellis, steps, first, end);
-            for (int t = first; t < end; ++t) {
-                const Step step = steps[t], later = steps[min(t + window, length - 1)];
-                own.prefetch_step(later);
-                const Branches g = own.branches(trellis, step);
-                V paths[2 * most_parity_labels];
-                sum_paths(trellis, weights, own.recent + (t - first) * trellis.states, paths);
-                step_forward(trellis, g, weights);
-
-                const V extrinsic = Rule::as_message(input_value(trellis, g, paths));
-                const V posterior = Rule::times(own.priors[step.bit], extrinsic);
-                if (t < k) own.priors[step.bit] = Rule::passed_on(own.channel[step.input], extrinsic, by);
-                if (!Decides) continue;
-
-                const V leaning = Rule::leaning(posterior);
-                check.input(leaning, t >= k);
-                const uint32_t bit = step.bit;
-                if (t < k)
-                    decisions[bit / word_bits] ^= (bit_cast<Bits>(leaning) & top_bit<V>()) >> int(bit % word_bits);
-                if (own.posteriors) own.posteriors[step.input] = Rule::as_posterior(posterior);
-                repeat(trellis.parities, [&](auto j) {
-                    const V value = parity_value(trellis, g, paths, j);
-                    check.parity(j, Rule::leaning(value));
-                    if (own.posteriors) own.posteriors[step.parity + j] = Rule::as_posterior(value);
-                });
-            }
+            own.template forward_window<Decides>(
+                trellis, steps, first, length, k, weights,
+                [&](int t, Step step, V leaning) {
+                    check.input(leaning, t >= k);
+                    const uint32_t bit = step.bit;
+                    if (t < k)
+                        decisions[bit / word_bits] ^= (bit_cast<Bits>(leaning) & top_bit<V>()) >> int(bit % word_bits);
+                },
+                [&](int j, V leaning) { check.parity(j, leaning); });
             if (!Rule::rescales_every_step) rescale(trellis, weights);
         }
         return check.failed;
     }
 
-private:
+    // The same for one window, from these forward weights and the backward ones in `checkpoints`.
+    template <bool Decides>
+    __attribute__((noinline, flatten)) void run_window(const Step* steps, int length, const V* forward) const {
+        const Bcjr own = *this;
+        const Trellis trellis(code.encoder);
+        V weights[Trellis::most_states];
+        copy(trellis, forward, weights);
+        own.template forward_window<Decides>(trellis, steps, 0, length, length, weights, [](int, Step, V) {}, [](int, V) {});
+    }
+
+    // The steps of the window from `first` on. The callbacks get each input's and parity bit's decision.
+    template <bool Decides, class OnInput, class OnParity>
+    FASTBP_INLINE void forward_window(const Trellis& trellis, const Step* steps, int first, int length, int k,
+                                      V* weights, OnInput on_input, OnParity on_parity) const {
+        const V by = Rule::factor(scale);
+        const int end = min(first + window, length);
+        recall_window<Decides>(trellis, steps, first, end);
+        for (int t = first; t < end; ++t) {
+            const Step step = steps[t], later = steps[min(t + window, length - 1)];
+            prefetch_step(later);
+            const Branches g = branches(trellis, step);
+            V paths[2 * most_parity_labels];
+            sum_paths(trellis, weights, recent + (t - first) * trellis.states, paths);
+            step_forward(trellis, g, weights);
+
+            const V extrinsic = Rule::as_message(input_value(trellis, g, paths));
+            const V posterior = Rule::times(priors[step.bit], extrinsic);
+            if (t < k) priors[step.bit] = Rule::passed_on(channel[step.input], extrinsic, by);
+            if (!Decides) continue;
+
+            on_input(t, step, Rule::leaning(posterior));
+            if (posteriors) posteriors[step.input] = Rule::as_posterior(posterior);
+            repeat(trellis.parities, [&](auto j) {
+                const V value = parity_value(trellis, g, paths, j);
+                on_parity(j, Rule::leaning(value));
+                if (posteriors) posteriors[step.parity + j] = Rule::as_posterior(value);
+            });
+        }
+    }
+
     // One step's weights by label: of the parity bits alone, and with the input.
     struct Branches {
         V parity[most_parity_labels], whole[2 * most_parity_labels];
     };
 
     FASTBP_INLINE Branches branches(const Trellis& trellis, Step step) const {
+        return branches(trellis, channel + step.parity, priors[step.bit]);
+    }
+
+    static FASTBP_INLINE Branches branches(const Trellis& trellis, const V* parities, V prior) {
         Branches g;
         V zero, one;
-        Rule::weigh(channel[step.parity], g.parity[0], g.parity[1]);
+        Rule::weigh(parities[0], g.parity[0], g.parity[1]);
         for (int j = 1; j < trellis.parities; ++j) {
-            Rule::weigh(channel[step.parity + j], zero, one);
+            Rule::weigh(parities[j], zero, one);
             for (int label = 0; label < 1 << j; ++label) {
                 g.parity[label + (1 << j)] = Rule::times(g.parity[label], one);
                 g.parity[label] = Rule::times(g.parity[label], zero);
             }
         }
-        Rule::weigh(priors[step.bit], zero, one);
+        Rule::weigh(prior, zero, one);
         repeat(trellis.parity_labels, [&](auto label) {
             g.whole[2 * label] = Rule::branch(g.parity[label], zero);
             g.whole[2 * label + 1] = Rule::branch(g.parity[label], one);
@@ -192,11 +214,14 @@ private:
         repeat(trellis.parity_labels, [&](auto label) {
             paths[2 * label] = paths[2 * label + 1] = splat<V>(Rule::impossible);
         });
+        int begun = 0;  // by label, where those are known to the compiler
         repeat(trellis.states, [&](auto from) {
             repeat(Constant<2>{}, [&](auto top) {
-                const int branch = from + top * trellis.states;
-                V& sum = paths[trellis.label(branch)];
-                sum = Rule::plus_product(sum, forward[from], backward[branch >> 1]);
+                const int branch = from + top * trellis.states, label = int(trellis.label(branch));
+                const V before = forward[from], after = backward[branch >> 1];
+                const bool is_first = Trellis::is_fixed && !(begun >> label & 1);
+                paths[label] = is_first ? Rule::times(before, after) : Rule::plus_product(paths[label], before, after);
+                if (Trellis::is_fixed) begun |= 1 << label;
             });
         });
     }

@@ -19,7 +19,7 @@ template <template <class> class RuleFor, class V, class Trellis> class TurboDec
         int64_t columns, words, end = 0;  // `columns` is padded
         int64_t reals, rows, channel, priors, posteriors, checkpoints, recent, decisions;
 
-        Layout(const Turbo& code, const TurboDecoding& job)
+        Layout(const Turbo& code, const Decoding& job)
             // The last term keeps the rows out of each other's cache sets.
             : columns((code.columns + 63) / 64 * 64 + 32), words((code.k + word_bits - 1) / word_bits) {
             const auto take = [&](int64_t vectors) { return (end += vectors) - vectors; };
@@ -36,22 +36,20 @@ template <template <class> class RuleFor, class V, class Trellis> class TurboDec
     };
 
 public:
-    static int64_t workspace_bytes(const Turbo& code, const TurboDecoding& job) {
-        return Layout(code, job).end * sizeof(V) + 64;
+    static int64_t workspace_bytes(const Turbo& code, const Decoding& job) {
+        return Layout(code, job).end * sizeof(V);
     }
 
-    static int64_t decode(const Turbo& code, const TurboDecoding& job, void* workspace) {
-        char* aligned = static_cast<char*>(workspace) + -uintptr_t(workspace) % 64;
-        return TurboDecoder(code, job, reinterpret_cast<V*>(aligned)).run();
+    static int64_t decode(const Turbo& code, const Decoding& job, void* workspace) {
+        return TurboDecoder(code, job, static_cast<V*>(workspace)).run();
     }
 
 private:
     const Turbo& code;
-    const TurboDecoding& job;
+    const Decoding& job;
     const Layout at;
     const int64_t length;  // of a trellis
-    Code sent{};
-    Decoding arrays{};
+    const Code sent;
     Frames frames;
     Real* const rows;  // a frame each, on its way in or out
     V *const channel, *const priors, *const posteriors;
@@ -62,17 +60,13 @@ private:
     int iterations[width];
     typename Frames::Note notes[width];
 
-    TurboDecoder(const Turbo& code, const TurboDecoding& job, V* space)
-        : code(code), job(job), at(code, job), length(code.k + code.encoder.memory),
-          frames(sent, arrays, nullptr, space + at.reals), rows(reinterpret_cast<Real*>(space + at.rows)),
+    TurboDecoder(const Turbo& code, const Decoding& job, V* space)
+        : code(code), job(job), at(code, job), length(code.k + code.encoder.memory), sent(sent_bits(code)),
+          frames(sent, job, nullptr, space + at.reals), rows(reinterpret_cast<Real*>(space + at.rows)),
           channel(space + at.channel), priors(space + at.priors),
           posteriors(job.posterior ? space + at.posteriors : nullptr),
           decisions(reinterpret_cast<Bits*>(space + at.decisions)),
           pass{code, channel, priors, posteriors, space + at.checkpoints, space + at.recent, job.scale} {
-        sent.columns = code.columns, sent.sent = code.sent;
-        sent.spans = code.spans, sent.span_count = code.span_count;
-        arrays.input = job.input, arrays.llr = job.llr;
-        arrays.bits = job.bits, arrays.posterior = job.posterior;
         for (int lane = 0; lane < width; ++lane) frame_in[lane] = -1;
     }
 
@@ -99,9 +93,10 @@ private:
                 }
                 enter(entering, used);
             }
+            if (job.interrupted(job.watch, 4 * length << code.encoder.memory)) return INTERRUPTED;
             busy -= retire(iterate());
         }
-        return -1;
+        return DECODED;
     }
 
     // Not zero in the lanes whose decisions are no codeword, if any frame may end here.
@@ -128,14 +123,13 @@ private:
         for (int lane = 0; lane < width; ++lane) {
             const int64_t frame = frame_in[lane];
             if (frame < 0 || (++iterations[lane] < job.max_iter && (failed[lane] || !job.early_stop))) continue;
-            job.converged[frame] = !failed[lane];
-            job.iterations[frame] = iterations[lane];
             if (posteriors) {
                 if (!count) leave();
                 frames.row = row(lane);
-                job.converged[frame] &= frames.write(frame, notes[lane]);
+                frames.finish(frame, notes[lane], failed[lane], iterations[lane]);
             } else {
                 write_message(lane, job.bits + frame * code.k);
+                job.converged[frame] = !failed[lane], job.iterations[frame] = iterations[lane];
             }
             frame_in[lane] = -1;
             ++count;

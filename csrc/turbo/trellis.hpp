@@ -42,6 +42,8 @@ struct AnySizes {
 };
 
 template <int Memory, int Feedback, int Feedforward> struct FixedTrellis : FixedSizes<Memory> {
+    static constexpr bool is_fixed = true;
+
     using FixedSizes<Memory>::FixedSizes;
 
     static bool fits(const Polynomials& encoder) {
@@ -51,6 +53,7 @@ template <int Memory, int Feedback, int Feedforward> struct FixedTrellis : Fixed
 };
 
 template <class Sizes> struct AnyTrellis : Sizes {
+    static constexpr bool is_fixed = false;
     size_t labels[2 * Sizes::most_states];
 
     explicit AnyTrellis(const Polynomials& encoder) : Sizes(encoder) {

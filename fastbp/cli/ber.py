@@ -11,8 +11,7 @@ from fastbp import checks, codes, plot
 from fastbp.cli.output import PLOT_SUFFIXES, echo_row, plotting, write_csv
 from fastbp.cli.parameters import INPUT_FILE, Levels, OutputFile
 from fastbp.codes.code import Code
-from fastbp.codes.decoding import DTYPES, SCHEDULES
-from fastbp.codes.turbo import RULES
+from fastbp.codes.options import DTYPES, SCHEDULES, TURBO_RULES
 
 # Each maker, and what follows its name.
 MAKERS = {
@@ -51,7 +50,7 @@ SHOWN = 7
 @click.option("--erasure", type=Levels(), help="Probabilities, for the erasure channel.")
 @click.option(
     "--rule",
-    type=click.Choice(RULES),
+    type=click.Choice(TURBO_RULES),
     help="By default sum-product, or min-sum if --dtype, --scale or --offset asks for it. "
     "Max-log is min-sum for turbo codes.",
 )
@@ -119,7 +118,7 @@ def ber(
             _make_code(code, seed),
             given[channel],
             channel=channel,
-            rule=rule or RULES[0],
+            rule=rule or "sum-product",
             rng=seed,
             callback=report,
             **{name: value for name, value in options.items() if value is not None},

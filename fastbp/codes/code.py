@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +14,7 @@ from fastbp import checks
 from fastbp.kernels import gf2
 
 if TYPE_CHECKING:
-    from fastbp.codes.decoding import DecoderOptions
+    from fastbp.codes.options import DecoderOptions
 
 
 class Code(ABC):
@@ -41,6 +43,7 @@ class Code(ABC):
         spans = [starts, self._positions[starts], np.diff(starts, append=self.n)]
         self._spans = np.stack(spans, axis=1, dtype=np.int32)
         self._sends_all = len(starts) == 1 and self.n == columns
+        self._sent_index = _as_slice(self._positions)
 
     @property
     def n(self) -> int:
@@ -71,11 +74,11 @@ class Code(ABC):
         given = checks.real_array(message, "message")
         if given.shape[-1:] != (self.k,):
             raise ValueError(f"message must have shape (..., {self.k}), not {given.shape}")
-        bits = given != 0
-        if (bits != given).any():
-            raise ValueError("message must hold only 0 and 1")
-        frames = int(np.prod(given.shape[:-1]))
-        words = gf2.to_words(np.ascontiguousarray(bits).view(np.uint8).reshape(frames, self.k))
+        frames = math.prod(given.shape[:-1])
+        checks.require_memory(
+            frames * (self.n + self.k + self._columns / 4), "encoding these frames"
+        )
+        words = gf2.to_words(checked_bits(given, "message").view(np.uint8).reshape(frames, self.k))
         sent = gf2.to_bits(self._sent(self._complete(words)), frames)
         return sent.reshape(*given.shape[:-1], self.n)
 
@@ -87,8 +90,39 @@ class Code(ABC):
     def _options(self, function: str, given: dict[str, Any]) -> DecoderOptions:
         """The decoder's options, from a function's keywords."""
 
+    def _message(self, by_column: np.ndarray) -> np.ndarray:
+        return _picked(by_column, self._message_index)
+
+    @cached_property
+    def _message_index(self) -> slice | np.ndarray:
+        return _as_slice(self.message_positions)
+
     def _sent(self, by_column: np.ndarray) -> np.ndarray:
-        return by_column if self._sends_all else by_column.take(self._positions, axis=-1)
+        return by_column if self._sends_all else _picked(by_column, self._sent_index)
+
+
+def checked_bits(given: np.ndarray, name: str, advice: str = "") -> np.ndarray:
+    """Real numbers as contiguous bytes of 0 and 1, of any type."""
+    if given.dtype.itemsize == 1:
+        bits = np.ascontiguousarray(given)
+        if gf2.are_bits(bits):
+            return bits
+    bits = np.not_equal(given, 0, order="C")
+    if given.dtype != bool and np.count_nonzero(bad := bits != given):
+        raise ValueError(f"{name} must hold only 0 and 1, not {given[bad][0]}{advice}")
+    return bits
+
+
+def _as_slice(indices: np.ndarray) -> slice | np.ndarray:
+    """Evenly rising indices as a slice, which is copied faster."""
+    steps = np.diff(indices)
+    if len(steps) and 0 < steps.min() == steps.max():
+        return slice(indices[0], indices[-1] + 1, steps[0])
+    return indices
+
+
+def _picked(array: np.ndarray, index: slice | np.ndarray) -> np.ndarray:
+    return array[..., index].copy() if isinstance(index, slice) else array.take(index, axis=-1)
 
 
 def _checked_columns(given: ArrayLike, columns: int, name: str) -> np.ndarray:
@@ -99,7 +133,8 @@ def _checked_columns(given: ArrayLike, columns: int, name: str) -> np.ndarray:
         raise ValueError(
             f"{name} must be a list of column indices, or a mask of {columns} booleans"
         )
+    checks.require_size(array.size, checks.MAX_CODE_SIDE, name, "bits")
+    checks.require_memory(48 * array.size, name)
     if array.size and not 0 <= array.min() <= array.max() < columns:
         raise ValueError(f"{name} must be columns, from 0 to {columns - 1}")
-    checks.require_size(array.size, checks.MAX_CODE_SIDE, name, "bits")
     return array.astype(np.intp)

@@ -8,102 +8,41 @@ over the other bits' posteriors, each without what this check last sent it.
 from __future__ import annotations
 
 import math
-import numbers
-from dataclasses import dataclass, replace
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastbp import checks
+from fastbp.codes.options import DecoderOptions
 from fastbp.parallel import Workers
 
 if TYPE_CHECKING:
     from fastbp.codes.code import Code
-    from fastbp.codes.ldpc import LdpcCode
 
-RULES = ("sum-product", "min-sum")
-SCHEDULES = ("layered", "flooding")
-DTYPES = ("float32", "float64", "int8")
-_INPUT_TYPES = tuple(map(np.dtype, DTYPES))
-
-# Edges times frames: the least that is worth a thread, and the most between looks at Ctrl-C.
+# Edges times frames: the least that is worth a thread, and the most in one call.
 THREAD_WORK, CALL_WORK = 1 << 21, 1 << 27
 COPIED_LLRS = 1 << 20  # at a time, where the kernel cannot read the input as it is
 WIDEST_VECTOR = 64  # bytes
+_FLOAT32, _FLOAT64, _INT8 = map(np.dtype, ("float32", "float64", "int8"))
+_INPUT_TYPES = {each: each for each in (_FLOAT32, _FLOAT64, _INT8)}
+
+# Each frame's convergence and iterations, and its bits and LLRs on every column.
+Outputs = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
-@dataclass(slots=True)
-class DecoderOptions:
-    """Checked on creation. `LdpcCode.decode` documents them."""
-
-    rule: str = "sum-product"
-    schedule: str = "layered"
-    max_iter: int = 50
-    scale: Any = None
-    offset: Any = None
-    dtype: Any = None
-    early_stop: bool = True
-    threads: int | None = None
-    device: str = "cpu"
-    dtypes: ClassVar[tuple[np.dtype, ...]] = _INPUT_TYPES
-
-    def __post_init__(self) -> None:
-        checks.one_of(self.rule, "rule", RULES)
-        checks.one_of(self.schedule, "schedule", SCHEDULES)
-        checks.one_of(self.device, "device", checks.DEVICES)
-        checks.one_of(self.early_stop, "early_stop", (True, False))
-        self.max_iter = checks.integer(self.max_iter, "max_iter", 1)
-        checks.require_size(self.max_iter, 2**31 - 1, "max_iter", "iterations")
-        if self.threads is not None:
-            self.threads = checks.integer(self.threads, "threads", 1)
-        self.dtype = checks.dtype("float32" if self.dtype is None else self.dtype, self.dtypes)
-        if self.rule != "min-sum" and (
-            self.dtype.itemsize == 1 or (self.scale, self.offset) != (None, None)
-        ):
-            raise ValueError("scale, offset and dtype='int8' are for rule='min-sum'")
-        if self.scale is not None and not (
-            isinstance(self.scale, numbers.Real) and 0 < float(self.scale) <= 1
-        ):
-            raise ValueError(f"scale must be above 0 and at most 1, not {self.scale!r}")
-        if self.offset is not None and not (
-            isinstance(self.offset, numbers.Real) and 0 <= float(self.offset) < 1e30
-        ):
-            raise ValueError(f"offset must be a number, not negative, not {self.offset!r}")
-
-    def require_cpu(self, what: str) -> None:
-        if self.device != "cpu":
-            raise ValueError(f"device='cuda' decodes LDPC codewords; {what} needs device='cpu'")
-
-    def resolved(self, code: Any, llr: np.ndarray) -> DecoderOptions:
-        """With numbers for min-sum's `scale` and `offset`."""
-        if self.rule != "min-sum":
-            return self
-        scale, offset = self.scale, self.offset
-        if scale is None and offset is None:
-            scale, offset = default_correction(code, llr.dtype == np.int8)
-        return replace(self, scale=scale or 1.0, offset=offset or 0.0)
-
-
-def default_correction(code: LdpcCode, quantised: bool) -> tuple[float, float]:
-    """Min-sum's scale and offset. Quantised input has unknown units, so it can only be scaled."""
-    # Min-sum overestimates more at larger checks. The constants are fitted to the best offsets of
-    # Wi-Fi, 5G, DVB-S2, AR4JA, Ethernet and random codes; punctured ones want a little more.
-    degree = max(code._check_degree, 3)
-    offset = min(0.3 * math.log(degree / 1.8) + 0.12 * code._is_punctured, 0.6)
-    if quantised:
-        return 0.75 if code._is_punctured else min(1.12 - 0.72 * offset, 1.0), 0.0
-    return 1.0, offset
-
-
-@dataclass(frozen=True, eq=False, repr=False)
+# Not frozen, which would double the cost of making one. All that is public is a property.
+@dataclass(eq=False, repr=False)
 class Decoded:
     """What a decoder made of each frame. Leading axes are those of its input."""
 
+    _code: Code
     _converged: np.ndarray
     _iterations: np.ndarray
-    _code: Code
     _bits: np.ndarray  # for every column
     _posterior: np.ndarray
 
@@ -116,15 +55,19 @@ class Decoded:
     def iterations(self) -> Any:
         return self._iterations if self._iterations.ndim else self._iterations.item()
 
-    @cached_property
+    @property
     def bits(self) -> np.ndarray:
         """The sent bits, (..., n). An undecided one is 0."""
+        return self._bits if self._code._sends_all else self._sent_bits
+
+    @cached_property
+    def _sent_bits(self) -> np.ndarray:
         return self._code._sent(self._bits)
 
     @cached_property
     def message(self) -> np.ndarray:
         """The message bits, (..., k)."""
-        return self._bits.take(self._code.message_positions, axis=-1)
+        return self._code._message(self._bits)
 
     @cached_property
     def llr(self) -> np.ndarray:
@@ -153,9 +96,9 @@ def check_llr_layout(code: Code, given: Any) -> Any:
 
 def number_types(given: np.dtype, options: DecoderOptions) -> tuple[np.dtype, np.dtype]:
     """Of the LLRs that a kernel takes, and of those that it gives."""
-    input_type = given if given in _INPUT_TYPES else np.dtype(np.float64)
+    input_type = _INPUT_TYPES.get(given, _FLOAT64)
     quantises = options.dtype.kind == "i" and options.dtype != input_type
-    return input_type, np.dtype(np.float32) if quantises else options.dtype
+    return input_type, _FLOAT32 if quantises else options.dtype
 
 
 def nan_error(frame: int, batch: tuple[int, ...]) -> ValueError:
@@ -164,10 +107,14 @@ def nan_error(frame: int, batch: tuple[int, ...]) -> ValueError:
 
 
 def decode_frames(
-    code: Code, llr: ArrayLike, options: DecoderOptions, soft: bool = True
+    code: Code,
+    llr: ArrayLike,
+    options: DecoderOptions,
+    soft: bool = True,
+    abandoned: threading.Event | None = None,
 ) -> Decoded:
-    """Without `soft`, the result has no `llr`."""
-    return propagate(code, checked_llrs(code, llr), options, soft)
+    """Without `soft`, the result has no `llr`. Another thread may set `abandoned` to end it."""
+    return Decoded(code, *propagate(code, checked_llrs(code, llr), options, soft, None, abandoned))
 
 
 def propagate(
@@ -176,44 +123,59 @@ def propagate(
     options: DecoderOptions,
     soft: bool = True,
     syndromes: np.ndarray | None = None,
-) -> Decoded:
+    abandoned: threading.Event | None = None,
+) -> Outputs:
     """Run the kernel on checked LLRs. With contiguous uint8 `syndromes`, one row may serve all."""
     batch = (given if syndromes is None else syndromes).shape[:-1]
-    columns, edges = code._columns, code._work
-    frames, options = math.prod(batch), options.resolved(code, given)
-    rows = given.reshape(-1, code.n)
-    if syndromes is not None:
-        syndromes = syndromes.reshape(frames, syndromes.shape[-1])
+    frames, columns, options = math.prod(batch), code._columns, options.resolved(code, given)
     input_type, soft_type = number_types(given.dtype, options)
-    lanes = WIDEST_VECTOR // options.dtype.itemsize
     checks.require_memory(
-        frames * columns * (1 + soft_type.itemsize)
-        + min(WIDEST_VECTOR, 16 * frames) * code._workspace,
+        frames * (columns * (1 + soft_type.itemsize) + 5)
+        + (WIDEST_VECTOR if frames > 2 else 16) * code._workspace,
         "decoding these frames",
     )
-    bits = np.empty((frames, columns if soft else code._hard_columns), np.uint8)
-    posterior = np.empty((frames, columns if soft else 0), soft_type)
-    converged, iterations = np.empty(frames, bool), np.empty(frames, np.int32)
+    outputs = (
+        np.empty(batch, bool),
+        np.empty(batch, np.int32),
+        np.empty((*batch, columns if soft else code._hard_columns), np.uint8),
+        np.empty((*batch, columns if soft else 0), soft_type),
+    )
+    if frames < 2 or frames * code._work < 2 * THREAD_WORK:
+        llrs = np.ascontiguousarray(given, input_type)
+        if (bad := code._graph.decode(options, llrs, outputs, syndromes, abandoned)) >= 0:
+            raise nan_error(bad, batch)
+        return outputs
 
-    def decode(part: slice) -> None:
+    def by_frame(array: np.ndarray) -> np.ndarray:
+        return array.reshape(frames, *array.shape[len(batch) :])
+
+    def decode(part: slice, failed: threading.Event) -> None:
         llrs = np.ascontiguousarray(rows[part] if len(rows) == frames else rows, input_type)
-        outputs = bits[part], posterior[part] if soft else None, converged[part], iterations[part]
-        targets = None if syndromes is None else syndromes[part]
-        if (bad := code._graph.decode(options, llrs, *outputs, targets)) >= 0:
+        own = [by_frame(array)[part] for array in outputs]
+        targets = None if syndromes is None else by_frame(syndromes)[part]
+        if (bad := code._graph.decode(options, llrs, own, targets, abandoned or failed)) >= 0:
             raise nan_error(part.start + bad, batch)
 
-    if frames * edges < 2 * THREAD_WORK:
-        decode(slice(0, frames))
-    else:
-        with Workers(options.threads) as workers:
-            # Lanes stand idle at the end of a call, so calls are few, and as many as threads.
-            longest = CALL_WORK * 50 // max(options.max_iter, 50) // edges
-            if rows.dtype != input_type or not rows.flags.c_contiguous:
-                longest = min(longest, COPIED_LLRS // code.n)
-            longest = max(longest, 8 * lanes)
-            calls = -(-frames // longest // workers.count) * workers.count
-            size = max(-(-frames // calls // lanes) * lanes, THREAD_WORK // edges)
-            workers.map(decode, [slice(at, at + size) for at in range(0, frames, size)])
+    if given.ndim > 2 and not given.flags.c_contiguous:
+        checks.require_memory(given.nbytes, "a contiguous copy of llr")
+    rows, lanes = given.reshape(-1, code.n), WIDEST_VECTOR // options.dtype.itemsize
+    longest = CALL_WORK // code._work
+    if rows.dtype != input_type or not rows.flags.c_contiguous:
+        longest = min(longest, COPIED_LLRS // code.n)
+    with Workers(options.threads) as workers:
+        # Lanes stand idle at the end of a call, so calls are few, and as many as threads.
+        calls = -(-frames // max(longest, 8 * lanes) // workers.count) * workers.count
+        size = max(-(-frames // calls // lanes) * lanes, THREAD_WORK // code._work)
+        run_all(workers, decode, [slice(at, at + size) for at in range(0, frames, size)])
+    return outputs
 
-    bits, posterior = (values.reshape(*batch, values.shape[1]) for values in (bits, posterior))
-    return Decoded(converged.reshape(batch), iterations.reshape(batch), code, bits, posterior)
+
+def run_all(
+    workers: Workers, work: Callable[[Any, threading.Event], None], parts: Sequence[Any]
+) -> None:
+    """Only the main thread sees Ctrl-C, so it passes that or any error on through an event."""
+    abandoned = threading.Event()
+    try:
+        workers.map(lambda part: work(part, abandoned), parts)
+    finally:
+        abandoned.set()

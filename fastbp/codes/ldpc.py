@@ -12,8 +12,9 @@ from scipy import sparse
 from fastbp import checks
 from fastbp.codes import on_device
 from fastbp.codes.code import Code
-from fastbp.codes.decoding import Decoded, DecoderOptions, decode_frames
+from fastbp.codes.decoding import Decoded, decode_frames
 from fastbp.codes.encoder import Encoder
+from fastbp.codes.options import DecoderOptions, checked_options
 from fastbp.codes.syndromes import DecodedSyndrome, decode_syndromes
 from fastbp.formats.files import PathLike, parsing
 from fastbp.formats.parity_checks import read_parity_checks, write_parity_checks
@@ -100,7 +101,7 @@ class LdpcCode(Code):
             Min-sum's correction, max(scale × size − offset, 0). By default it suits the code;
             giving one makes the other neutral, so ``scale=1`` is plain min-sum.
         dtype : float32, float64 or int8, optional
-            By default float32. int8 is for min-sum: it quantises floats, and takes int8 as it is.
+            By default float32. int8 is for min-sum, and takes small int8 input as it is.
         early_stop : bool
             Whether a frame stops once all of its checks hold.
         threads : int, optional
@@ -108,9 +109,18 @@ class LdpcCode(Code):
         device : "cpu" or "cuda"
             With "cuda", `llr` may be an array on the GPU, and the bits and LLRs then stay there.
         """
-        options = DecoderOptions(
-            rule, schedule, max_iter, scale, offset, dtype, early_stop, threads, device
-        )
+        given = {
+            "rule": rule,
+            "schedule": schedule,
+            "max_iter": max_iter,
+            "scale": scale,
+            "offset": offset,
+            "dtype": dtype,
+            "early_stop": early_stop,
+            "threads": threads,
+            "device": device,
+        }
+        options = checked_options(DecoderOptions, "decode", given)
         if device == "cuda":
             return on_device.decode(self, llr, options)
         return decode_frames(self, llr, options)
@@ -127,8 +137,8 @@ class LdpcCode(Code):
 
         Parameters
         ----------
-        syndrome : array of 0 and 1, of shape (..., rows of H)
-        error_rate : float, or array of shape (n,) or (..., n)
+        syndrome : dense or sparse array of 0 and 1, of shape (..., rows of H)
+        error_rate : float, or array that broadcasts to (..., n)
             The probability that a bit is flipped, from 0 to 1.
         osd_order : int, optional
             Ordered statistics for the shots that BP leaves. 0 solves for the likeliest independent
@@ -144,7 +154,7 @@ class LdpcCode(Code):
         >>> repetition.decode_syndrome([1, 0], [0.01, 0.2, 0.2], osd_order=0).bits
         array([0, 1, 1], dtype=uint8)
         """
-        chosen = checks.options(DecoderOptions, "decode_syndrome", options)
+        chosen = checked_options(DecoderOptions, "decode_syndrome", options)
         return decode_syndromes(self, syndrome, error_rate, osd_order, chosen)
 
     def __repr__(self) -> str:
@@ -169,16 +179,26 @@ class LdpcCode(Code):
         return self._encoder.complete(message_words)
 
     def _options(self, function: str, given: dict[str, Any]) -> DecoderOptions:
-        return checks.options(DecoderOptions, function, given)
+        return checked_options(DecoderOptions, function, given)
 
 
 def _checked_matrix(H: Any) -> sparse.csr_array:
-    given = H if sparse.issparse(H) else checks.real_array(H, "H")
+    given: Any = H if sparse.issparse(H) else checks.real_array(H, "H")
     if given.ndim != 2 or not given.shape[1]:
         raise ValueError(f"H must be a matrix with at least one column, not of shape {given.shape}")
     checks.require_size(max(given.shape), checks.MAX_CODE_SIDE, "H", "rows or columns")
+    if sparse.issparse(given):
+        if given.dtype.kind not in "biuf":
+            raise TypeError(f"H must hold real numbers, not {given.dtype}")
+        ones = given.nnz
+    else:
+        checks.require_memory(given.size, "H, as a dense matrix,")
+        ones = np.count_nonzero(given)
+    checks.require_memory(40 * (ones + sum(given.shape)), "this H")
+    if hasattr(given, "check_format"):
+        given = given.copy()
+        given.check_format()  # converting would follow a bad index
     matrix = sparse.csr_array(given, dtype=np.result_type(given.dtype, np.float32), copy=True)
-    matrix.check_format()
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
     checks.require_size(matrix.nnz, checks.MAX_EDGES, "H", "ones")

@@ -14,12 +14,12 @@ from fastbp.backends.cuda.ldpc import DeviceGraph
 from fastbp.codes import channels
 from fastbp.codes.decoding import (
     Decoded,
-    DecoderOptions,
     check_llr_layout,
     checked_llrs,
     nan_error,
     number_types,
 )
+from fastbp.codes.options import DecoderOptions
 from fastbp.gpu import is_on_gpu
 
 if TYPE_CHECKING:
@@ -39,10 +39,11 @@ def decode(code: LdpcCode, llr: Any, options: DecoderOptions, soft: bool = True)
     given = check_llr_layout(code, device.array(llr)) if resident else checked_llrs(code, llr)
     batch, columns = given.shape[:-1], code._H.shape[1]
     frames, options = math.prod(batch), options.resolved(code, given)
-    rows, graph = given.reshape(frames, code.n), _graph(device, code)
     input_type, soft_type = number_types(given.dtype, options)
     if not resident:
         checks.require_memory(frames * columns * (1 + soft_type.itemsize), "decoding these frames")
+
+    rows, graph = given.reshape(frames, code.n), _graph(device, code)
 
     def outputs(library: Any, count: int) -> tuple[Any, Any]:
         bits = library.empty((count, columns), np.uint8)
@@ -65,7 +66,7 @@ def decode(code: LdpcCode, llr: Any, options: DecoderOptions, soft: bool = True)
             bits[part], posterior[part] = hard.get(), real.get()
 
     bits, posterior = (values.reshape(*batch, values.shape[1]) for values in (bits, posterior))
-    return Decoded(converged.reshape(batch), iterations.reshape(batch), code, bits, posterior)
+    return Decoded(code, converged.reshape(batch), iterations.reshape(batch), bits, posterior)
 
 
 def transmit(

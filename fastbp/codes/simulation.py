@@ -7,6 +7,7 @@ anywhere and in any order, but are counted in theirs, so a seed always gives the
 from __future__ import annotations
 
 import itertools
+import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
@@ -22,17 +23,20 @@ from fastbp import checks
 from fastbp.codes import on_device
 from fastbp.codes.channels import Channel, bec, erasure_trace, resolve_channel
 from fastbp.codes.code import Code
-from fastbp.codes.decoding import DecoderOptions, decode_frames
+from fastbp.codes.decoding import decode_frames
 from fastbp.codes.error_curve import ErrorCurve, Tally
+from fastbp.codes.options import DecoderOptions
 from fastbp.kernels import gf2
 from fastbp.kernels.ldpc import count_errors
 from fastbp.parallel import default_threads
 from fastbp.progress import Progress
 
-# Batches start at one word of frames, and grow to this many bits or these many frames.
-BATCH_BITS, BATCH_FRAMES = 1 << 22, 256
+# Batches start at one word of frames. They grow to this many bits, or for long codes to these many
+# frames, as far as they stay within the last number of bits.
+BATCH_BITS, BATCH_FRAMES, LARGEST_BATCH_BITS = 1 << 22, 256, 1 << 26
 # The most batches that a user's executor is given at once, unless `threads` says otherwise.
 EXECUTOR_BATCHES = 64
+MAX_LEVELS = 100_000
 
 
 def simulate(
@@ -77,16 +81,26 @@ def simulate(
     """
     if not isinstance(code, Code):
         raise TypeError(f"code must be an LdpcCode or a TurboCode, not {type(code).__name__}")
-    points = np.atleast_1d(checks.real_array(levels, "levels")).astype(float)
+    points = np.atleast_1d(checks.real_array(levels, "levels"))
+    checks.require_size(points.size, MAX_LEVELS, "levels", "levels")
+    points = points.astype(float)
     if points.ndim != 1 or np.isnan(points).any():
         raise ValueError("levels must be a number or a list of numbers")
     frame_errors = checks.integer(frame_errors, "frame_errors", 1)
     max_frames = checks.integer(max_frames, "max_frames", 1)
     options = code._options("simulate", decoder_options)
+    checks.one_of(progress, "progress", (None, True, False))
+    if callback is not None and not callable(callback):
+        raise TypeError(f"callback must be a function of the curve, not {callback!r}")
+    if executor is not None and not hasattr(executor, "submit"):
+        raise TypeError(
+            f"executor must be a concurrent.futures.Executor, not {type(executor).__name__}; "
+            "a Dask client gives one with client.get_executor()"
+        )
+    entropy = checks.generator(rng).integers(2**63, size=2).tolist()
     if not code.k:
         raise ValueError("code has no message bits, as H has full column rank")
     send = resolve_channel(channel, points, code.rate)
-    entropy = checks.generator(rng).integers(2**63, size=2).tolist()
     ahead = options.threads or (EXECUTOR_BATCHES if executor else default_threads())
     options = replace(options, threads=1)
     run_batch, batch_bits = partial(_run_batch, code, send), BATCH_BITS
@@ -96,10 +110,14 @@ def simulate(
 
     tallies: list[Tally] = []
     with ExitStack() as stack:
-        if executor is None and ahead > 1:
+        if has_threads := executor is None and ahead > 1:
             executor = stack.enter_context(ThreadPoolExecutor(ahead, "fastbp"))
         for index, level in enumerate(points.tolist()):
-            run = partial(run_batch, level, options)
+            abandoned = threading.Event()  # ends the batches that our threads began too early
+            stack.callback(abandoned.set)
+            run = partial(
+                run_batch, level, options, **({"abandoned": abandoned} if has_threads else {})
+            )
             batches = (
                 (frames, [*entropy, index, k])
                 for k, frames in enumerate(_batch_sizes(code, max_frames, batch_bits))
@@ -111,6 +129,7 @@ def simulate(
                     bar.update(min(tally.frame_errors, frame_errors), f"{tally.frames:,} frames")
                     if tally.frame_errors >= frame_errors:
                         break
+            abandoned.set()
             tallies.append(tally)
             if callback:
                 callback(ErrorCurve.from_tallies(points[: index + 1].tolist(), tallies, code.k))
@@ -119,7 +138,8 @@ def simulate(
 
 def _batch_sizes(code: Code, total: int, bits: int) -> Iterator[int]:
     """Each is a quarter of the frames so far, so that little is run past the last error."""
-    largest, done = max(bits // max(code.n, code._columns), BATCH_FRAMES), 0
+    length, done = max(code.n, code._columns), 0
+    largest = max(bits // length, min(BATCH_FRAMES, LARGEST_BATCH_BITS // length))
     while done < total:
         size = min(max(min(done // 4, largest) // 64, 1) * 64, total - done)
         yield size
@@ -158,13 +178,15 @@ def _run_batch(
     options: DecoderOptions,
     frames: int,
     seed: list[int],
+    abandoned: threading.Event | None = None,
 ) -> Tally:
+    checks.require_memory(frames * (5 * code.n + 3 * code._columns), f"a batch of {frames} frames")
     rng = np.random.default_rng(seed)
     message, words = _random_words(code, frames, rng)
     truth = checks.read_only(gf2.to_bits(words, frames))
     sent = truth if code._sends_all else gf2.to_bits(code._sent(words), frames)
     llr = _received(send, sent, level, rng)
-    decoded = decode_frames(code, llr, options, soft=send is bec)
+    decoded = decode_frames(code, llr, options, send is bec, abandoned)
     if send is bec:  # an erasure that is left is an error, though a guess might be right
         trace = erasure_trace(options.rule)
         np.copyto(decoded._bits, truth ^ 1, where=np.abs(decoded._posterior) <= trace)

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from fastbp import checks
-from fastbp.codes.decoding import DecoderOptions
 from fastbp.codes.error_models import ErrorModel
 from fastbp.codes.ldpc import LdpcCode
+from fastbp.codes.options import DecoderOptions
 from fastbp.codes.syndromes import checked_order, decode_syndromes
 
 try:

@@ -8,15 +8,20 @@ again, and keeps the error with the least Σ e log((1 − p)/p).
 
 from __future__ import annotations
 
+import math
 import threading
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 
 from fastbp import checks
-from fastbp.codes.decoding import Decoded, DecoderOptions, propagate
+from fastbp.codes.code import checked_bits
+from fastbp.codes.decoding import Decoded, Outputs, propagate, run_all
+from fastbp.codes.options import DecoderOptions
 from fastbp.kernels.osd import OrderedStatistics
 from fastbp.parallel import Workers
 
@@ -25,9 +30,11 @@ if TYPE_CHECKING:
 
 # Steps of elimination in one call: enough to be worth a thread.
 OSD_CALL_WORK = 1 << 23
+# Rates of up to this many bits are remembered, as calls with one shot each repeat them.
+REMEMBERED_BITS = 1 << 16
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class DecodedSyndrome(Decoded):
     """`bits` is each shot's error, and `converged` whether it has the syndrome.
 
@@ -60,17 +67,15 @@ def decode_syndromes(
     osd_order: int | None,
     options: DecoderOptions,
 ) -> DecodedSyndrome:
-    syndromes = _checked_syndromes(syndrome, code._H.shape[0])
+    options.require_cpu("a syndrome")
+    syndromes, order = _checked_syndromes(syndrome, code._H.shape[0]), checked_order(osd_order)
     prior = _prior_llrs(error_rate, code.n, syndromes.shape[:-1])
-    column_prior = _summed_by_column(code, prior.reshape(-1, code.n))
-    order = checked_order(osd_order)
-    result = propagate(code, prior, options, syndromes=syndromes)
-    bp_converged = result._converged.copy()
-    if order is not None and not bp_converged.all():
-        _solve_the_rest(code, result, syndromes, column_prior, order, options.threads)
-    return DecodedSyndrome(
-        result._converged, result._iterations, code, result._bits, result._posterior, bp_converged
-    )
+    column_prior = _summed_by_column(code, prior)
+    outputs = propagate(code, prior, options, True, syndromes)
+    bp_converged = outputs[0].copy()
+    if order is not None and not (bp_converged.all() if bp_converged.ndim else bp_converged):
+        _solve_the_rest(code, outputs, syndromes, column_prior, order, options.threads)
+    return DecodedSyndrome(code, *outputs, bp_converged)
 
 
 def checked_order(osd_order: Any) -> int | None:
@@ -81,80 +86,96 @@ def checked_order(osd_order: Any) -> int | None:
 
 def _solve_the_rest(
     code: LdpcCode,
-    result: Decoded,
+    outputs: Outputs,
     syndromes: np.ndarray,
     prior: np.ndarray,
     order: int,
     threads: int | None,
 ) -> None:
     """Ordered statistics, in place, on the shots that have not converged."""
-    H, shots = code._by_column, result._converged.size
+    H, shots = code._by_column, outputs[0].size
     rows, columns = H.shape
     order, words = min(order, columns), rows // 64 + 1
-    converged = result._converged.reshape(shots).view(np.uint8)
+    converged = outputs[0].reshape(shots).view(np.uint8)
     arrays = (
-        syndromes.reshape(shots, rows),
-        prior,
-        result._posterior.reshape(shots, columns),
-        result._bits.reshape(shots, columns),
+        syndromes.reshape(shots, rows).view(np.uint8),
+        prior.reshape(-1, columns),
+        outputs[3].reshape(shots, columns),
+        outputs[2].reshape(shots, columns),
         converged,
     )
     left = np.flatnonzero(converged == 0).astype(np.int64, copy=False)
     size = max(OSD_CALL_WORK // (rows**2 + (H.nnz + order**2) * words + 16 * columns), 1)
     calls = [left[at : at + size] for at in range(0, len(left), size)]
-    abandoned = threading.Event()
 
-    def solve(part: np.ndarray) -> None:
-        OrderedStatistics(H.indptr, H.indices, rows, order, abandoned).decode(part, *arrays)
+    def solve(part: np.ndarray, abandoned: threading.Event) -> None:
+        OrderedStatistics(H.indptr, H.indices, rows, order).decode(part, *arrays, abandoned)
 
     with Workers(threads) as workers:
         at_once = min(workers.count, len(calls)) if len(calls) > 1 else 1
         checks.require_memory(at_once * 8 * words * (rows + order), "ordered statistics on this H")
-        try:
-            workers.map(solve, calls)
-        finally:
-            abandoned.set()  # only the main thread sees Ctrl-C, and one shot may take minutes
+        run_all(workers, solve, calls)
 
 
-def _checked_syndromes(syndrome: ArrayLike, rows: int) -> np.ndarray:
-    given = checks.real_array(syndrome, "syndrome")
+def _checked_syndromes(syndrome: Any, rows: int) -> np.ndarray:
+    is_sparse = not isinstance(syndrome, np.ndarray) and sparse.issparse(syndrome)
+    if is_sparse:
+        checks.require_memory(math.prod(syndrome.shape) * syndrome.dtype.itemsize, "syndrome")
+    given = checks.real_array(syndrome.toarray() if is_sparse else syndrome, "syndrome")
     if given.shape[-1:] != (rows,):
         raise ValueError(
             f"syndrome must have shape (..., {rows}), a bit per row of H, not {given.shape}"
         )
     checks.require_memory(2 * given.size, "syndrome")
-    if given.dtype.itemsize == 1 and given.view(np.uint8).max(initial=0) <= 1:
-        return np.ascontiguousarray(given).view(np.uint8)
-    bits = np.not_equal(given, 0, order="C")
-    if given.dtype != bool and (bad := bits != given).any():
-        raise ValueError(
-            f"syndrome must hold only 0 and 1, not {given[bad][0]}; take H @ error modulo 2"
-        )
-    return bits.view(np.uint8)
+    return checked_bits(given, "syndrome", "; take H @ error modulo 2")
 
 
 def _prior_llrs(error_rate: ArrayLike, n: int, batch: tuple[int, ...]) -> np.ndarray:
     """Of shape (n,), or (*batch, n) if the shots have rates of their own."""
+    if isinstance(error_rate, float) and n <= REMEMBERED_BITS:
+        return _remembered_llrs(error_rate, None, n)
     given = checks.real_array(error_rate, "error_rate")
-    if given.shape not in ((), (n,), (*batch, n)):
-        each = f" or {(*batch, n)}" if batch else ""
-        raise ValueError(
-            f"error_rate must be one number, or have shape ({n},){each}, not {given.shape}"
+    shape: tuple[int, ...] = (n,)
+    if given.ndim and given.shape != shape:
+        whole = (*batch, n)
+        if given.ndim > len(whole) or any(
+            side not in (1, full)
+            for side, full in zip(given.shape[::-1], whole[::-1], strict=False)
+        ):
+            each = f"; one rate for each shot has shape {(*batch, 1)}" if batch else ""
+            raise ValueError(
+                f"error_rate must be one number, or have a shape that broadcasts to {whole}, "
+                f"not {given.shape}{each}"
+            )
+        shape, given = (
+            (shape, given.ravel()) if math.prod(given.shape[:-1]) == 1 else (whole, given)
         )
-    checks.require_memory(32 * given.size, "error_rate")
+    if len(shape) == 1 and n <= REMEMBERED_BITS:
+        return _remembered_llrs(given.tobytes(), given.dtype, n)
+    return _llrs(given, shape)
+
+
+@lru_cache(8)
+def _remembered_llrs(rates: Any, dtype: np.dtype | None, n: int) -> np.ndarray:
+    """From one number, or from an array's bytes."""
+    return _llrs(np.array(rates) if dtype is None else np.frombuffer(rates, dtype), (n,))
+
+
+def _llrs(given: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    checks.require_memory(24 * given.size + 8 * math.prod(shape), "error_rate")
     rates = given.astype(np.float64, order="C")
     if rates.size and not 0 <= rates.min() <= rates.max() <= 1:
         bad = rates[~((rates >= 0) & (rates <= 1))][0]
         raise ValueError(f"error_rate must be a probability, from 0 to 1, not {bad}")
-    with np.errstate(divide="ignore"):
-        llr = np.log(1 - rates) - np.log(rates)
-    return llr if rates.ndim else np.full(n, llr)
+    llr = checks.log_of(1 - rates) - checks.log_of(rates)
+    return np.ascontiguousarray(np.broadcast_to(llr, shape))
 
 
 def _summed_by_column(code: LdpcCode, prior: np.ndarray) -> np.ndarray:
     """As in `decode`: nothing is known of a punctured bit, and the LLRs of repeats add up."""
     if code._sends_all:
         return prior
+    prior = prior.reshape(-1, code.n)
     checks.require_memory(8 * len(prior) * code._H.shape[1], "error_rate")
     total = np.zeros((len(prior), code._H.shape[1]))
     with np.errstate(invalid="ignore"):

@@ -11,20 +11,16 @@ and the posterior is L + scale E₁ + E₂. This is BP on a graph with one facto
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from fastbp import checks
 from fastbp.codes.code import Code
-from fastbp.codes.decoding import Decoded, DecoderOptions, decode_frames
+from fastbp.codes.decoding import Decoded, decode_frames
+from fastbp.codes.options import DecoderOptions, TurboOptions, checked_options
 from fastbp.kernels.turbo import LONGEST_MEMORY, MOST_PARITIES, Trellises
-
-RULES = ("sum-product", "max-log", "min-sum")
-DTYPES = ("float32", "float64", "int16")
-DEFAULT_SCALE = 0.75
 
 
 class TurboCode(Code):
@@ -140,15 +136,15 @@ class TurboCode(Code):
         threads : int, optional
             By default the cores that the process may use. Results do not depend on it.
         """
-        options = TurboOptions(
-            rule,
-            max_iter=max_iter,
-            scale=scale,
-            dtype=dtype,
-            early_stop=early_stop,
-            threads=threads,
-        )
-        return decode_frames(self, llr, options)
+        given = {
+            "rule": rule,
+            "max_iter": max_iter,
+            "scale": scale,
+            "dtype": dtype,
+            "early_stop": early_stop,
+            "threads": threads,
+        }
+        return decode_frames(self, llr, self._options("decode", given))
 
     def __repr__(self) -> str:
         return (
@@ -160,29 +156,7 @@ class TurboCode(Code):
         return self._graph.complete(message_words)
 
     def _options(self, function: str, given: dict[str, Any]) -> DecoderOptions:
-        return checks.options(TurboOptions, f"for a turbo code, {function}", given)
-
-
-@dataclass
-class TurboOptions(DecoderOptions):
-    """`TurboCode.decode` documents them. Those that are not shown are for LDPC codes."""
-
-    max_iter: int = 10
-    schedule: str = field(default="layered", repr=False)
-    offset: Any = field(default=None, repr=False)
-    dtypes: ClassVar = tuple(map(np.dtype, DTYPES))
-
-    def __post_init__(self) -> None:
-        checks.one_of(self.rule, "rule", RULES)
-        if self.rule != "sum-product":
-            self.rule = "min-sum"
-            self.scale = DEFAULT_SCALE if self.scale is None else self.scale
-        elif self.scale is not None or (
-            self.dtype is not None and checks.dtype(self.dtype, self.dtypes).kind == "i"
-        ):
-            raise ValueError("scale and dtype='int16' are for rule='max-log'")
-        super().__post_init__()
-        self.require_cpu("a turbo code")
+        return checked_options(TurboOptions, f"for a turbo code, {function}", given)
 
 
 def _steps(interleaver: np.ndarray, memory: int, parities: int) -> np.ndarray:
@@ -204,7 +178,8 @@ def _checked_polynomials(feedback: Any, feedforward: Any) -> tuple[int, tuple[in
             f"feedback must be recursive, with two terms or more, and of degree at most "
             f"{LONGEST_MEMORY}, as is 0o13; not {feedback:#o}"
         )
-    given = feedforward if np.ndim(feedforward) else [feedforward]
+    is_list = isinstance(feedforward, list | tuple | range) or np.ndim(feedforward)
+    given = feedforward if is_list else [feedforward]
     if not 1 <= len(given) <= MOST_PARITIES:
         raise ValueError(f"feedforward must be 1 to {MOST_PARITIES} polynomials, not {len(given)}")
     polynomials = tuple(checks.integer(each, "feedforward", 1) for each in given)
@@ -221,6 +196,7 @@ def _checked_permutation(interleaver: ArrayLike, streams: int) -> np.ndarray:
     if order.ndim != 1 or not order.size or order.dtype.kind not in "iu":
         raise ValueError("interleaver must be a list of indices, such as rng.permutation(k)")
     checks.require_size(order.size * streams, checks.MAX_CODE_SIDE, "interleaver", "coded bits")
+    checks.require_memory(64 * order.size * streams, "this code")
     seen = np.zeros(order.size, bool)
     seen[order[(order >= 0) & (order < order.size)]] = True
     if not seen.all():
@@ -238,6 +214,7 @@ def _checked_pattern(pattern: ArrayLike, streams: int, k: int) -> np.ndarray:
             f"pattern must have {streams} rows, for the message and each parity bit, "
             f"not shape {period.shape}"
         )
+    period = period[:, :k]
     if not np.isin(period, (0, 1)).all():
         raise ValueError("pattern must hold only 0 and 1")
     return period.T[np.arange(k) % period.shape[1]]

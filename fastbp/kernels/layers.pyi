@@ -1,3 +1,8 @@
 import numpy as np
 
-def earliest_layers(indptr: np.ndarray, indices: np.ndarray, columns: int) -> np.ndarray: ...
+def group_checks(
+    indptr: np.ndarray, indices: np.ndarray, columns: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]: ...
+def lay_out(
+    indptr: np.ndarray, indices: np.ndarray, order: np.ndarray, starts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]: ...

@@ -7,14 +7,7 @@ class TannerGraph:
         self, indptr: np.ndarray, indices: np.ndarray, columns: int, spans: np.ndarray
     ) -> None: ...
     def decode(
-        self,
-        options: Any,
-        llr: np.ndarray,
-        bits: np.ndarray,
-        posterior: np.ndarray | None,
-        converged: np.ndarray,
-        iterations: np.ndarray,
-        syndromes: np.ndarray | None = None,
+        self, options: Any, llr: np.ndarray, outputs: Any, syndromes: Any, abandoned: Any
     ) -> int: ...
 
 def gaussian_llrs(

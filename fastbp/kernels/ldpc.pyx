@@ -1,94 +1,92 @@
 """LDPC decoding and channel noise, over the vector kernels of csrc/ldpc."""
 
+from cpython.object cimport PyObject
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
-from libcpp cimport bool
 
 from fastbp.kernels.arrays cimport address
 from fastbp.kernels.isa cimport chosen_index
+from fastbp.kernels.ldpc_api cimport INTERRUPTED, Decoding, Layer, Span, aligned, decoding
+from fastbp.kernels.watch cimport Watch
 
 import numpy as np
 
-cdef extern from "ldpc/api.hpp" namespace "fastbp" nogil:
-    enum NumberType:
-        FLOAT32, FLOAT64, INT8
+from fastbp.kernels.layers import group_checks, lay_out
 
+cdef extern from "ldpc/api.hpp" namespace "fastbp" nogil:
     enum:
         NOISE_STREAMS
 
-    struct Span:
-        pass
-
     struct Code:
-        int64_t checks, columns, sent, span_count
+        int64_t checks, columns, sent, span_count, layer_count
         int max_degree
-        const int32_t* indptr
-        const int32_t* indices
-        const Span* spans
-
-    struct Decoding:
-        bool min_sum, flooding, early_stop
-        int number, input, max_iter
-        double scale, offset
-        int64_t frames
-        const void* llr
-        uint8_t* bits
-        void* posterior
-        uint8_t* converged
-        int32_t* iterations
-        const uint8_t* syndromes
-        bool shared_llr
+        const int32_t *indptr
+        const int32_t *indices
+        const int32_t *layer_order
+        const int32_t *layer_columns
+        const Span *spans
+        const Span *layer_spans
+        const Layer* layers
 
     cppclass LdpcKernels:
         int64_t workspace_bytes(const Code&, const Decoding&) const
-        int64_t decode(const Code&, const Decoding&, void*) const
+        int64_t decode(const Code&, const Decoding&, void*) except INTERRUPTED
         void gaussian_llrs(const uint32_t*, const uint8_t*, int64_t, float, float, float*) const
 
     const LdpcKernels* ldpc_kernels_for(int)
 
-
-cdef int number_type(int itemsize):
-    return INT8 if itemsize == 1 else FLOAT32 if itemsize == 4 else FLOAT64
+# Past these, decoding with a check in each lane does not pay.
+cdef enum:
+    LAYERED_FRAMES = 64
+    LAYERED_DEGREE = 1024
+    CHECKS_PER_LAYER = 4
 
 
 cdef class TannerGraph:
     """A matrix's CSR arrays, and the (source, column, length) spans of its sent bits."""
 
     cdef Code code
-    cdef object arrays
+    cdef object arrays, layers
 
     def __init__(self, indptr, indices, columns, spans):
         self.arrays = indptr, indices, columns, spans
-        self.code = Code(
-            len(indptr) - 1, columns, spans[:, 2].sum(), len(spans), np.diff(indptr).max(initial=0),
-            <int32_t*>address(indptr), <int32_t*>address(indices), <Span*>address(spans),
-        )
+        self.code.checks, self.code.columns = len(indptr) - 1, columns
+        self.code.sent, self.code.span_count = spans[:, 2].sum(), len(spans)
+        self.code.max_degree, self.code.spans = np.diff(indptr).max(initial=0), <Span*>address(spans)
+        self.code.indptr, self.code.indices = <int32_t*>address(indptr), <int32_t*>address(indices)
 
     def __reduce__(self):
         return TannerGraph, self.arrays
 
-    def decode(self, options, llr, bits, posterior, converged, iterations, syndromes=None):
-        """Fill the outputs, a row per frame. Gives the first frame with a NaN, or -1.
+    def decode(self, options, llr, outputs, syndromes, abandoned):
+        """Fill the convergence, iterations, bits and posteriors. Gives the first frame with a NaN, or -1.
 
         With `syndromes`, one row of `llr` may serve every frame.
         """
-        cdef Decoding job = Decoding(
-            options.rule == "min-sum", options.schedule == "flooding", options.early_stop,
-            number_type(options.dtype.itemsize), number_type(llr.itemsize), options.max_iter,
-            options.scale or 1, options.offset or 0,
-            len(bits), address(llr), <uint8_t*>address(bits),
-            NULL, <uint8_t*>address(converged), <int32_t*>address(iterations), NULL, False,
-        )
+        cdef Watch watch = Watch(<PyObject*>abandoned, 0)
+        cdef Decoding job = decoding(options, llr, outputs, &watch)
         if syndromes is not None:
-            job.syndromes, job.shared_llr = <uint8_t*>address(syndromes), len(llr) == 1
-        if posterior is not None:
-            job.posterior = address(posterior)
-        cdef const LdpcKernels* kernels = ldpc_kernels_for(chosen_index())
-        workspace = np.empty(kernels.workspace_bytes(self.code, job), np.uint8)
-        cdef char* space = address(workspace)
+            job.syndromes, job.shared_llr = <uint8_t*>address(syndromes), llr.size == self.code.sent
+        if self.layers is None and job.frames < LAYERED_FRAMES:
+            self.find_layers()
+        cdef Code code = self.code  # as it is now, whatever another thread adds
+        cdef LdpcKernels* kernels = <LdpcKernels*>ldpc_kernels_for(chosen_index())
+        workspace = np.empty(kernels.workspace_bytes(code, job) + 64, np.uint8)
+        cdef void* space = aligned(workspace)
         cdef int64_t bad
         with nogil:
-            bad = kernels.decode(self.code, job, space)
+            bad = kernels.decode(code, job, space)
         return bad
+
+    cdef find_layers(self):
+        indptr, indices, columns, _ = self.arrays
+        self.layers = ()  # other threads go on without
+        order, starts, _ = group_checks(indptr, indices, columns)
+        if 0 < CHECKS_PER_LAYER * len(starts) <= len(order) and self.code.max_degree <= LAYERED_DEGREE:
+            layers, columns, spans = lay_out(indptr, indices, order, starts)
+            self.layers = layers, order, columns, spans
+            self.code.layers, self.code.layer_order = <Layer*>address(layers), <int32_t*>address(order)
+            self.code.layer_columns, self.code.layer_spans = <int32_t*>address(columns), <Span*>address(spans)
+            self.code.layer_count = len(layers) // 4
 
 
 def gaussian_llrs(bits, float mean, float deviation, rng):

@@ -4,7 +4,7 @@ import numpy as np
 
 class OrderedStatistics:
     def __init__(
-        self, indptr: np.ndarray, indices: np.ndarray, checks: int, order: int, abandoned: Event
+        self, indptr: np.ndarray, indices: np.ndarray, checks: int, order: int
     ) -> None: ...
     def decode(
         self,
@@ -14,4 +14,5 @@ class OrderedStatistics:
         posterior: np.ndarray,
         bits: np.ndarray,
         converged: np.ndarray,
+        abandoned: Event,
     ) -> None: ...

@@ -10,12 +10,14 @@ fingerprint: the sum of a fixed random word for each such one. It errs with prob
 Bits are counted from their likelier value a priori, so that setting one costs |prior| >= 0.
 """
 
-from cpython.exc cimport PyErr_CheckSignals
+from cpython.object cimport PyObject
 from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 cimport cython
+
+from fastbp.kernels.watch cimport Watch, count_work
 
 from functools import lru_cache
 
@@ -32,9 +34,6 @@ ctypedef fused real:
 cdef double CERTAIN = 1e11
 # A gain below this is rounding, between errors of equal weight.
 cdef double TIE = 1e-9
-
-cdef enum:
-    WORK_BETWEEN_SIGNALS = 1 << 25
 
 
 @lru_cache(8)
@@ -79,9 +78,9 @@ cdef class OrderedStatistics:
     """One thread's room, for a matrix in CSC form. Order 0 has no sweep."""
 
     cdef const int32_t[::1] indptr, indices
-    cdef object abandoned  # an event that ends the work
+    cdef Watch watch
     cdef const double* prior
-    cdef Py_ssize_t checks, columns, words, order, rank, free_count, work
+    cdef Py_ssize_t checks, columns, words, order, rank, free_count
     cdef uint64_t[::1] ranking, spare  # a key above each column's index
     # transform[w, slot[row]] is word w of T's column `row`. That is a unit vector until the row
     # has a pivot, so the first `rank` slots go to those rows, and elimination skips the rest.
@@ -94,8 +93,7 @@ cdef class OrderedStatistics:
     cdef double[::1] pivot_cost  # by row
     cdef double[::1] most_saved  # by slot: the cost of the solution's bits that it would clear
 
-    def __init__(self, indptr, indices, checks, order, abandoned):
-        self.abandoned = abandoned
+    def __init__(self, indptr, indices, checks, order):
         self.indptr, self.indices, self.checks, self.order = indptr, indices, checks, order
         self.columns, self.words = len(indptr) - 1, checks // 64 + 1
         self.ranking, self.spare = np.empty((2, self.columns), np.uint64)
@@ -109,10 +107,11 @@ cdef class OrderedStatistics:
 
     def decode(self, const int64_t[::1] shots, const uint8_t[:, ::1] syndromes,
                const double[:, ::1] prior, const real[:, ::1] posterior, uint8_t[:, ::1] bits,
-               uint8_t[::1] converged):
+               uint8_t[::1] converged, abandoned):
         """Replace the bits of those shots that have a solution. `prior` may have one row for all."""
         cdef Py_ssize_t k, shot, column
         cdef const real* llr
+        self.watch.abandoned = <PyObject*>abandoned
         with nogil:
             for k in range(shots.shape[0]):
                 shot = shots[k]
@@ -182,7 +181,7 @@ cdef class OrderedStatistics:
                     line[hits[k]] ^= change
         for k in range(count):
             self.transform[self.words, hits[k]] ^= fingerprint
-        return self.count_work(self.rank + count * self.words)
+        return count_work(&self.watch, self.rank + count * self.words)
 
     cdef inline void take_next_slot(self, Py_ssize_t row) noexcept nogil:
         cdef Py_ssize_t own = self.slot[row], other = self.row_in_slot[self.rank]
@@ -243,7 +242,7 @@ cdef class OrderedStatistics:
                 change = self.with_new_rows(change, best)
                 if change < best - TIE:
                     best, chosen[0] = change, column
-            self.count_work(self.words)
+            count_work(&self.watch, self.words)
         for k in range(count):
             self.reduce(self.free_columns[k], &self.leading[k, 0])
         for k in range(count):
@@ -255,7 +254,7 @@ cdef class OrderedStatistics:
                 change = self.with_new_rows(change, best)
                 if change < best - TIE:
                     best, chosen[0], chosen[1] = change, self.free_columns[k], self.free_columns[other]
-            self.count_work(8 * count * self.words)
+            count_work(&self.watch, 8 * count * self.words)
         return 0
 
     cdef inline double with_new_rows(self, double change, double limit) noexcept nogil:
@@ -296,13 +295,3 @@ cdef class OrderedStatistics:
         for edge in range(self.indptr[column], self.indptr[column + 1]):
             total ^= line[self.slot[self.indices[edge]]]
         return total
-
-    cdef inline int count_work(self, Py_ssize_t steps) except -1 nogil:
-        self.work += steps
-        if self.work > WORK_BETWEEN_SIGNALS:
-            self.work = 0
-            with gil:
-                PyErr_CheckSignals()
-                if self.abandoned.is_set():
-                    raise InterruptedError
-        return 0

@@ -16,12 +16,5 @@ class Trellises:
     ) -> None: ...
     def complete(self, message: np.ndarray) -> np.ndarray: ...
     def decode(
-        self,
-        options: Any,
-        llr: np.ndarray,
-        bits: np.ndarray,
-        posterior: np.ndarray | None,
-        converged: np.ndarray,
-        iterations: np.ndarray,
-        syndromes: None = None,
+        self, options: Any, llr: np.ndarray, outputs: Any, syndromes: Any, abandoned: Any
     ) -> int: ...

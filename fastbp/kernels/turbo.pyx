@@ -1,22 +1,18 @@
 """Turbo encoding, and decoding over the vector kernels of csrc/turbo."""
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
-from libcpp cimport bool
+from cpython.object cimport PyObject
+from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from fastbp.kernels.arrays cimport address
 from fastbp.kernels.isa cimport chosen_index
+from fastbp.kernels.ldpc_api cimport INTERRUPTED, Decoding, Span, aligned, decoding
+from fastbp.kernels.watch cimport Watch
 
 import numpy as np
 
 cdef extern from "turbo/api.hpp" namespace "fastbp" nogil:
-    enum NumberType:
-        FLOAT32, FLOAT64, INT8, INT16
-
     enum:
         MAX_MEMORY, MAX_PARITIES
-
-    struct Span:
-        pass
 
     struct Polynomials:
         int memory, parities, feedback
@@ -31,25 +27,13 @@ cdef extern from "turbo/api.hpp" namespace "fastbp" nogil:
         const Step* steps
         const Span* spans
 
-    struct TurboDecoding:
-        bool max_log, early_stop
-        int number, input, max_iter
-        double scale
-        int64_t frames
-        const void* llr
-        uint8_t* bits
-        void* posterior
-        uint8_t* converged
-        int32_t* iterations
-
     cppclass TurboKernels:
-        int64_t workspace_bytes(const Turbo&, const TurboDecoding&) const
-        int64_t decode(const Turbo&, const TurboDecoding&, void*) const
+        int64_t workspace_bytes(const Turbo&, const Decoding&) const
+        int64_t decode(const Turbo&, const Decoding&, void*) except INTERRUPTED
 
     const TurboKernels* turbo_kernels_for(int)
 
 LONGEST_MEMORY, MOST_PARITIES = MAX_MEMORY, MAX_PARITIES
-cdef dict NUMBER_TYPES = {1: INT8, 2: INT16, 4: FLOAT32, 8: FLOAT64}
 
 
 cdef inline uint64_t tapped_sum(int polynomial, const uint64_t* cells, int count) noexcept nogil:
@@ -110,21 +94,13 @@ cdef class Trellises:
             for j in range(memory):
                 cells[j] = cells[j + 1]
 
-    def decode(self, options, llr, bits, posterior, converged, iterations, syndromes=None):
-        """Fill the outputs, a row per frame. Gives the first frame with a NaN, or -1."""
-        assert syndromes is None  # an argument of the LDPC kernel, whose callers this shares
-        cdef TurboDecoding job = TurboDecoding(
-            options.rule != "sum-product", options.early_stop,
-            NUMBER_TYPES[options.dtype.itemsize], NUMBER_TYPES[llr.itemsize],
-            options.max_iter, options.scale or 1,
-            len(llr), address(llr), <uint8_t*>address(bits),
-            NULL, <uint8_t*>address(converged), <int32_t*>address(iterations),
-        )
-        if posterior is not None:
-            job.posterior = address(posterior)
-        cdef const TurboKernels* kernels = turbo_kernels_for(chosen_index())
-        workspace = np.empty(kernels.workspace_bytes(self.code, job), np.uint8)
-        cdef char* space = address(workspace)
+    def decode(self, options, llr, outputs, syndromes, abandoned):
+        """As `TannerGraph.decode`, without syndromes."""
+        cdef Watch watch = Watch(<PyObject*>abandoned, 0)
+        cdef Decoding job = decoding(options, llr, outputs, &watch)
+        cdef TurboKernels* kernels = <TurboKernels*>turbo_kernels_for(chosen_index())
+        workspace = np.empty(kernels.workspace_bytes(self.code, job) + 64, np.uint8)
+        cdef void* space = aligned(workspace)
         cdef int64_t bad
         with nogil:
             bad = kernels.decode(self.code, job, space)

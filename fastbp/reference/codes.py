@@ -36,4 +36,4 @@ def decode(code: Code, llr: ArrayLike, **options: Any) -> Decoded:
         for column, value in zip(code.positions, given[frame].tolist(), strict=True):
             channel[column] += max(-CERTAIN, min(CERTAIN, value))
         posterior[frame], converged[frame], iterations[frame] = decode_frame(code, channel, chosen)
-    return Decoded(converged, iterations, code, (posterior < 0).astype(np.uint8), posterior)
+    return Decoded(code, converged, iterations, (posterior < 0).astype(np.uint8), posterior)

@@ -8,8 +8,8 @@ from functools import partial, reduce
 
 import numpy as np
 
-from fastbp.codes.decoding import DecoderOptions
 from fastbp.codes.ldpc import LdpcCode
+from fastbp.codes.options import DecoderOptions
 
 # Stands for infinity, which could not be taken out of a sum again.
 CERTAIN = 1e100
@@ -23,7 +23,7 @@ def decode_frame(
     parity_checks = [row.tolist() for row in np.split(H.indices, H.indptr[1:-1])][: H.shape[0]]
     rule: Callable[[list[float]], float] = _sum_product
     if options.rule == "min-sum":
-        rule = partial(_min_sum, scale=options.scale, offset=options.offset)
+        rule = partial(_min_sum, scale=options.scale or 1, offset=options.offset or 0)
     # received[bit][check] is that check's last message to the bit.
     received: list[dict[int, float]] = [{} for _ in channel]
     iteration = 0

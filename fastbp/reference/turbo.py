@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastbp.codes.decoding import DecoderOptions
+from fastbp.codes.options import DecoderOptions
 from fastbp.codes.turbo import TurboCode
 
 

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from fastbp import checks
 from fastbp.backends.cuda.device import C_TYPES, WARP, Device
-from fastbp.kernels.layers import earliest_layers
+from fastbp.kernels.layers import group_checks
 
 MAX_THREADS = 512
 # The commonest degrees up to this one get a loop of their own, unrolled.
@@ -24,13 +24,9 @@ class DeviceGraph:
 
     def __init__(self, device: Device, H: sparse.csr_array, positions: np.ndarray) -> None:
         self.device, self.columns = device, H.shape[1]
-        degrees, layers = np.diff(H.indptr), earliest_layers(H.indptr, H.indices, self.columns)
-        order = np.lexsort((degrees, layers))
-        order = order[degrees[order] > 0]
-        degrees, layers = degrees[order], layers[order]
-        starts = np.flatnonzero(np.diff(degrees, prepend=-1) | np.diff(layers, prepend=-1))
-        counts = np.diff(starts, append=len(order))
-        ends_layer = np.diff(layers[starts], append=-1) != 0
+        order, starts, layers = group_checks(H.indptr, H.indices, self.columns)
+        degrees, counts = np.diff(H.indptr)[order], np.diff(starts, append=len(order))
+        ends_layer = np.diff(layers, append=-1) != 0
 
         # Groups are padded to whole warps, unless that would double the memory.
         self.tile = WARP if -(-counts // WARP) * WARP @ degrees[starts] < 2 * H.nnz else 1
