@@ -377,3 +377,67 @@ def test_exact_passes_over_a_row_that_pruning_proves_impossible():
     np.testing.assert_allclose(
         fastbp.exact(wet_grass(), evidence=rows).log_z, [-np.inf, np.log(0.5)]
     )
+
+
+def test_the_default_schedule_carries_news_against_the_order_of_the_factors():
+    n, model = 1500, FactorGraph()
+    x = model.add_variables(n, 3)
+    model.add_factors(np.column_stack([x[:-1], x[1:]]), np.eye(3))
+    model.add_factor([0, 2], np.ones((3, 3)))
+    beliefs = bp(model, evidence={n - 1: [1, 2, 5]})
+    assert beliefs.iterations < 20
+    np.testing.assert_allclose(beliefs[5], np.array([1, 2, 5]) / 8)
+
+
+def test_the_reference_turns_round_when_bp_does(rng):
+    model = build(*random_loopy(rng, m=14, strength=3, states=(3, 3), arities=(2, 3)))
+    ours, theirs = (m.bp(model, tol=0, max_iter=20).history for m in (fastbp, reference))
+    one_way = bp(model, tol=0, max_iter=20, damping=0).history
+    np.testing.assert_allclose(ours, theirs, 0.1)
+    assert (ours[:16] == one_way[:16]).all()
+    assert (ours[16:] != one_way[16:]).all()
+
+
+@pytest.mark.parametrize("solve", [bp, reference.bp])
+@pytest.mark.parametrize("damping", [None, 0.5])
+def test_a_message_that_falls_for_ever_does_not_keep_bp_from_converging(solve, damping):
+    model = FactorGraph()
+    model.add_variables(3, 3)
+    model.add_factors([(0, 1), (1, 2), (2, 0)], np.eye(3))
+    beliefs = solve(model, evidence={0: [1, 2, 3]}, damping=damping)
+    assert beliefs.converged
+    np.testing.assert_allclose(beliefs[1], [0, 0, 1], atol=1e-20)
+
+
+@pytest.mark.parametrize("kind", ["count", "or", "noisy"])
+def test_mean_field_does_not_depend_on_the_order_of_a_long_scope(rng, kind):
+    counts = [2] * 31 if kind == "or" else [*rng.integers(2, 4, 30).tolist(), 2]
+    unary, tables = (
+        [rng.dirichlet(np.ones(q)) for q in counts],
+        [rng.dirichlet([40, 1], q) for q in counts],
+    )
+
+    def solve(order):
+        model = build(counts, [([site], log(own)) for site, own in enumerate(unary)])
+        factor = {
+            "count": Cardinality(lambda total: 1 + total % 7),
+            "or": Or(),
+            "noisy": NoisyMax([tables[site] for site in order]),
+        }[kind]
+        model.add_factor([*order, 30], factor)
+        return mean_field(model, damping=0, tol=0, max_iter=3)
+
+    expected, shuffled = solve(range(30)), solve(rng.permutation(30))
+    np.testing.assert_allclose(shuffled.marginals, expected.marginals, atol=1e-12)
+    assert shuffled.log_z == pytest.approx(expected.log_z)
+
+
+def test_factors_of_one_kind_have_their_own_marginals_when_one_is_merged(rng, tmp_path):
+    model = FactorGraph()
+    model.add_variables(4, 3)
+    model.add_factors([(0, 1), (1, 2), (2, 3)], Potts([0.5, 1, 2]))
+    model.add_factor([2, 1], rng.random((3, 3)))
+    fastbp.save(beliefs := bp(model), tmp_path / "beliefs.npz")
+    expected = [fastbp.exact(model).joint(scope) for scope in model.scopes]
+    for each in (beliefs, fastbp.load(tmp_path / "beliefs.npz")):
+        np.testing.assert_allclose(list(each.factor_marginals), expected)

@@ -3,12 +3,19 @@ import pickle
 import numpy as np
 import pytest
 from oracles import KING, assert_same_beliefs, random_edges
+from scipy.special import softmax
 
 import fastbp
 from fastbp import Pairwise, Potts, TruncatedLinear, TruncatedQuadratic, bp, mean_field, reference
 from fastbp.inference.discrete.estimates import Bethe
+from fastbp.inference.discrete.network import Network
+from fastbp.inference.discrete.pair_mean_field import PairMeanFieldSweeper
 from fastbp.inference.discrete.pair_sweeper import PairBethe
+from fastbp.inference.discrete.problem import problems
+from fastbp.inference.discrete.solve import solve_with
 from fastbp.inference.discrete.spins import SpinSolution
+from fastbp.inference.discrete.sweepers import MeanFieldSweeper
+from fastbp.inference.options import Options
 
 KINDS = {
     "potts": lambda rng, m, q: Potts(0.8),
@@ -195,3 +202,30 @@ def test_tap_refuses_a_penalty_that_would_cancel_its_log_z():
     model = Pairwise([(0, 1), (1, 2), (2, 0)], [[-1e30, -5], [-5, -5], [-5, -4]], Potts(0.1))
     with pytest.raises(TypeError, match="extreme weights"):
         fastbp.tap(model)
+
+
+@pytest.mark.parametrize("schedule", ["sequential", "parallel"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_mean_field_in_lanes_equals_a_variable_at_a_time(rng, kind, schedule, instruction_set):
+    n, q = 150, 3 + 6 * (schedule == "parallel")
+    edges, unary = random_edges(rng, n, 2 * n), rng.normal(size=(2, n, q))
+    unary[:, 7, 1] = -np.inf
+    model = Pairwise(edges, unary, KINDS[kind](rng, len(edges), q))
+    options = {"schedule": schedule, "damping": 0.25, "tol": 0, "max_iter": 3}
+    network = Network(next(problems(model, {2: 1})))
+    assert PairMeanFieldSweeper.suits(network, Options(**options))
+    expected = solve_with(MeanFieldSweeper, "mean_field", network, Options(**options))
+    for dtype, tolerance in ((np.float32, 3e-6), (np.float64, 1e-12)):
+        beliefs = mean_field(model, dtype=dtype, evidence={2: 1}, **options)
+        assert_same_beliefs(beliefs, expected, tolerance)
+        np.testing.assert_allclose(beliefs.history, expected.history, atol=tolerance)
+        assert not beliefs.marginals[:, 7, 1].any()
+
+
+def test_mean_field_on_a_masked_lattice_ends_at_a_fixed_point(rng):
+    unary, mask = rng.normal(size=(40, 37, 4)), rng.random((40, 37)) < 0.9
+    beliefs = mean_field(Pairwise.grid((40, 37), unary, Potts(1.5), mask=mask))
+    q = np.pad(np.nan_to_num(beliefs.marginals), [(1, 1), (1, 1), (0, 0)])
+    around = q[:-2, 1:-1] + q[2:, 1:-1] + q[1:-1, :-2] + q[1:-1, 2:]
+    expected = softmax(unary + 1.5 * around, axis=-1)
+    np.testing.assert_allclose(beliefs.marginals[mask], expected[mask], atol=1e-5)

@@ -34,7 +34,7 @@ struct Weights {
     const int64_t* layout;  // per factor: a band's reach, or where its trellis is in `links`
     const int64_t* links;
     const double* plain;
-    const double* wide;     // the same as pairs of numbers (wide.hpp), if they are needed
+    const double* wide;     // the same as pairs of numbers (numbers.hpp), if they are needed
     int64_t scratch;        // the numbers that the largest contraction works in
     int64_t layers;         // and those in all the layers of the long trellises
 };
@@ -59,6 +59,7 @@ struct Sweeps {
     double tol;
     bool relative;         // the kind of residual
     double log_floor;      // of a message that is not zero
+    int64_t first_turn, end_of_turns;  // every second sweep of BP in this range goes backwards
 };
 
 // Edges side by side, one per lane, of which no two share a variable. A bundle that is not
@@ -72,6 +73,16 @@ struct Bundles {
     const void* powers;    // null, or (bundles, lanes)
 };
 
+// Variables side by side, one per lane, of which no two are neighbours. Bundle b has the
+// slots from starts[b] up to starts[b + 1], each with an edge and a neighbour per lane.
+struct Neighbourhoods {
+    Bundles edges;         // per slot; its `sites` are (slots, lanes), and `variables` stands for none
+    const void* is_first;  // (slots, lanes), for tables: 1 if the neighbour is its edge's first end
+    const int32_t* sites;  // (bundles, lanes)
+    const int64_t* starts;
+    int64_t variables, bundles;
+};
+
 enum BundleTask { UPDATE, UPDATE_MESSAGES, ABSORB, MEASURE };
 
 struct BundleJob {
@@ -83,7 +94,7 @@ struct BundleJob {
     bool relative;
 };
 
-// `work` is aligned to 64 bytes, and as long as kernels/factors.pyx and pairs.pyx make it.
+// `work` is aligned to 64 bytes, and as long as kernels/factors.pyx makes it.
 struct FactorKernels {
     int vector_bytes;
     // On one row, or on as many as a vector of doubles has lanes.
@@ -92,6 +103,7 @@ struct FactorKernels {
     void (*measure)(const Scopes&, const Weights&, const Rows&, const int64_t* rows, int count, void* work);
     void (*mean_field)(const Scopes&, const Weights& costs, const Weights& forbidden, const Sweeps&,
                        const Rows&, int64_t row, void* work);
+    void (*pair_mean_field)(const Neighbourhoods&, const Sweeps&, const Rows&, int64_t row, void* work);
     void (*widen)(const double* logs, double* wide, int64_t count);
     double (*bundles)(const Bundles&, const BundleJob&, int64_t begin, int64_t end, void* work);
     void (*exponentiate)(bool is_double, void* logs, int64_t count);

@@ -7,29 +7,33 @@
 
 namespace fastbp::FASTBP_ISA {
 
+// The rows of `pitch` numbers at these sites, as a vector per state, and the way back.
+template <class Real, class V> FASTBP_INLINE void gather_beliefs(const Real* all, int pitch, const int32_t* sites, V* to) {
+    constexpr int side = 16 / sizeof(Real);
+    for (int x = 0; x < pitch; x += side) {
+        V square[side];
+        for (int r = 0; r < side; ++r)
+            square[r] = load_pieces<V>([&](int piece) { return all + int64_t(sites[piece * side + r]) * pitch + x; });
+        transpose_squares(square);
+        for (int r = 0; r < side; ++r) to[x + r] = square[r];
+    }
+}
+
+template <class Real, class V>
+FASTBP_INLINE void scatter_beliefs(Real* all, int pitch, const int32_t* __restrict sites, const V* from) {
+    constexpr int side = 16 / sizeof(Real);
+    for (int x = 0; x < pitch; x += side) {
+        V square[side];
+        for (int r = 0; r < side; ++r) square[r] = from[x + r];
+        transpose_squares(square);
+        for (int r = 0; r < side; ++r)
+            store_pieces([&](int piece) { return all + int64_t(sites[piece * side + r]) * pitch + x; }, square[r]);
+    }
+}
+
 template <class Real> class BundleLoop {
     using V = Vector<Real>;
-    static constexpr int width = lanes<V>, side = 16 / sizeof(Real);
-
-    static FASTBP_INLINE void gather_beliefs(const Real* all, int pitch, const int32_t* sites, V* to) {
-        for (int x = 0; x < pitch; x += side) {
-            V square[side];
-            for (int r = 0; r < side; ++r)
-                square[r] = load_pieces<V>([&](int piece) { return all + int64_t(sites[piece * side + r]) * pitch + x; });
-            transpose_squares(square);
-            for (int r = 0; r < side; ++r) to[x + r] = square[r];
-        }
-    }
-
-    static FASTBP_INLINE void scatter_beliefs(Real* all, int pitch, const int32_t* __restrict sites, const V* from) {
-        for (int x = 0; x < pitch; x += side) {
-            V square[side];
-            for (int r = 0; r < side; ++r) square[r] = from[x + r];
-            transpose_squares(square);
-            for (int r = 0; r < side; ++r)
-                store_pieces([&](int piece) { return all + int64_t(sites[piece * side + r]) * pitch + x; }, square[r]);
-        }
-    }
+    static constexpr int width = lanes<V>;
 
     template <class W>
     static FASTBP_INLINE void contract_pair(const Bundles& edges, const W* w, int q, const V* in, V* out) {
@@ -92,7 +96,9 @@ public:
                     continue;
                 }
                 V* const fresh = power && job.task == UPDATE ? sums : own;
-                for_both_ends([&](int k) { residual = max(rule.replace(q, sums + k * q, own + k * q, fresh + k * q), residual); });
+                for_both_ends([&](int k) {
+                    residual = max(rule.replace(q, sums + k * q, own + k * q, held + k * pitch, fresh + k * q), residual);
+                });
                 if (job.task == UPDATE_MESSAGES) continue;
                 if (power) exchange_for_growth(2 * q, sums, own, *power);
                 for_both_ends([&](int k) {

@@ -37,6 +37,7 @@ public:
         if (weights.kinds[factor] == ZERO) return;
         const Scope scope(scopes, factor);
         if (is_long(factor, scope)) return add_from_layers(factor, scope, site, marginals);
+        if (scope.arity == 2 && weights.kinds[factor] == TABLE) return add_from_matrix(factor, scope, site, marginals);
         int64_t own = 0;
         for (int64_t k = 0, at = 0; k < scope.arity; at += scope.states(k++)) {
             if (scope.sites[k] == site) own = at;
@@ -59,6 +60,18 @@ private:
     static FASTBP_INLINE const N* read(const Scope& scope, int64_t k, const double* marginals, N* to) {
         for (int x = 0; x < scope.states(k); ++x) to[x] = lift<N>(marginals[scope.first(k) + x]);
         return to;
+    }
+
+    FASTBP_INLINE void add_from_matrix(int64_t factor, const Scope& scope, int32_t site, const double* marginals) {
+        const auto* table = weights_for<N>(weights) + weights.places[factor];
+        const int other = scope.sites[0] == site, q = scope.states(1 - other), heard = scope.states(other);
+        const int64_t across = other ? heard : 1, along = other ? 1 : q;
+        for (int y = 0; y < heard; ++y, table += along) {
+            const N chance = lift<N>(marginals[scope.first(other) + y]);
+            if (!(digits(chance) > 0)) continue;
+            for (int x = 0; x < q; ++x)
+                if (!same<N, Wide> || digits(table[x * across]) > 0) total[x] = fused(total[x], table[x * across], chance);
+        }
     }
 
     template <class W> static TrellisView<N, W> view(const W* w, const int64_t* links) { return {w, links}; }

@@ -1,6 +1,7 @@
 // The kernels for factor graphs. Compiled once per instruction set.
 #include "factors/bundles.hpp"
 #include "factors/mean_field.hpp"
+#include "factors/pair_mean_field.hpp"
 #include "factors/propagation.hpp"
 
 namespace fastbp::FASTBP_ISA {
@@ -24,6 +25,12 @@ void mean_field(const Scopes& scopes, const Weights& costs, const Weights& forbi
     MeanFieldSweeps(scopes, costs, forbidden, rows, row, work).sweep(plan, rows.out + row * plan.count);
 }
 
+void pair_mean_field(const Neighbourhoods& graph, const Sweeps& plan, const Rows& rows, int64_t row, void* work) {
+    [[maybe_unused]] FlushSubnormals guard;
+    if (graph.edges.is_double) PairMeanField<double>(graph, work).sweep(plan, rows, row);
+    else PairMeanField<float>(graph, work).sweep(plan, rows, row);
+}
+
 void widen(const double* logs, double* wide, int64_t count) {
     for (int64_t at = 0; at < count; ++at) reinterpret_cast<Wide*>(wide)[at] = Wide::from_log(logs[at]);
 }
@@ -41,6 +48,7 @@ void exponentiate_any(bool is_double, void* logs, int64_t count) {
 
 }  // namespace
 
-const FactorKernels factor_kernels = {vector_bytes, propagate, measure, mean_field, widen, bundles, exponentiate_any};
+const FactorKernels factor_kernels = {
+    vector_bytes, propagate, measure, mean_field, pair_mean_field, widen, bundles, exponentiate_any};
 
 }  // namespace fastbp::FASTBP_ISA

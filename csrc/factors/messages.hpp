@@ -59,8 +59,10 @@ template <class N> FASTBP_INLINE N inner_product(int q, const N* a, const N* b) 
 }
 
 // |Δ log m| / max(1, |log m|), within a few percent where it is small. 1 for a new zero.
-template <class N> FASTBP_INLINE Plain<N> relative_change(N fresh, N old) {
+// A message may fall for ever; that counts until both it and its state's belief are negligible.
+template <class N> FASTBP_INLINE Plain<N> relative_change(N fresh, N old, N belief) {
     using P = Plain<N>;
+    constexpr RealOf<P> negligible = 1e-30;
     const P level = rough_log(fresh), size = max(abs(level), splat<P>(1)), jump = abs(level - rough_log(old));
     P gap, mean;
     if constexpr (same<N, Wide>) {
@@ -70,7 +72,8 @@ template <class N> FASTBP_INLINE Plain<N> relative_change(N fresh, N old) {
         gap = abs(fresh - old), mean = (fresh + old) * RealOf<P>(0.5);
     }
     const P change = (jump > RealOf<P>(0.5) ? jump : gap) / (jump > RealOf<P>(0.5) ? size : size * mean);
-    return digits(fresh) > 0 ? change : digits(old) > 0 ? splat<P>(1) : P{};
+    const P counted = max(plain(old), plain(belief)) < negligible ? (fresh < old ? P{} : change) : change;
+    return digits(fresh) > 0 ? counted : digits(old) > 0 ? splat<P>(1) : P{};
 }
 
 template <class N> struct MessageUpdate {
@@ -86,9 +89,10 @@ template <class N> struct MessageUpdate {
     FASTBP_INLINE void note(N total) { least = min(digits(total), least); }
 
     // Normalises `sums` into the message, or `into` elsewhere. Gives the undamped change.
-    FASTBP_INLINE P replace(int q, const N* sums, const N* message, N* into) {
-        if (relative) return damped ? run<true, true>(q, sums, message, into) : run<true, false>(q, sums, message, into);
-        return damped ? run<false, true>(q, sums, message, into) : run<false, false>(q, sums, message, into);
+    FASTBP_INLINE P replace(int q, const N* sums, const N* message, const N* belief, N* into) {
+        if (relative && damped) return run<true, true>(q, sums, message, belief, into);
+        if (relative) return run<true, false>(q, sums, message, belief, into);
+        return damped ? run<false, true>(q, sums, message, belief, into) : run<false, false>(q, sums, message, belief, into);
     }
 
     FASTBP_INLINE void believe(int q, const N* cavity, const N* message, N* belief) {
@@ -98,7 +102,8 @@ template <class N> struct MessageUpdate {
     }
 
 private:
-    template <bool Relative, bool Damped> FASTBP_INLINE P run(int q, const N* sums, const N* message, N* into) {
+    template <bool Relative, bool Damped>
+    FASTBP_INLINE P run(int q, const N* sums, const N* message, const N* belief, N* into) {
         const N total = sum(sums, q), scale = lift<N>(1.0) / total;
         note(total);
         P change{};
@@ -107,7 +112,7 @@ private:
             N fresh = sums[x] * scale;
             if constexpr (same<N, Wide>)
                 if (fresh < floor && fresh.mantissa > 0) fresh = floor;
-            change = max(Relative ? relative_change(fresh, old) : abs(plain(fresh) - plain(old)), change);
+            change = max(Relative ? relative_change(fresh, old, belief[x]) : abs(plain(fresh) - plain(old)), change);
             // A zero is proven, so damping does not hold it back.
             if constexpr (Damped) fresh = digits(fresh) > 0 ? fused(taken * fresh, kept, old) : fresh;
             into[x] = fresh;

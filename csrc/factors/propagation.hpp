@@ -46,9 +46,10 @@ public:
 
         for (int64_t number = 0, open = width; number < plan.count && open; ++number) {
             double residual[width], least[width];
+            const bool backwards = number >= plan.first_turn && number < plan.end_of_turns && (number - plan.first_turn) % 2 == 0;
             if constexpr (width == 1)
                 if (plan.schedule == BY_RESIDUAL) residual[0] = by_residual(rule, agenda, dampings[0]);
-            if (plan.schedule != BY_RESIDUAL) store(residual, in_order(plan, rule));
+            if (plan.schedule != BY_RESIDUAL) store(residual, in_order(plan, backwards, rule));
             if (left_the_range()) return;
             store(least, rule.least);
             for (int lane = 0; lane < width; ++lane) {
@@ -154,20 +155,22 @@ private:
         const bool reweighs = effect == ON_BELIEFS && scopes.powers;
         for (int64_t k = 0, at = 0; k < scope.arity; at += scope.states(k++)) {
             const int q = scope.states(k);
-            changed(scope.sites[k], rule.replace(q, sums + at, own + at, (effect == NONE || reweighs ? sums : own) + at));
-            if (effect == ON_BELIEFS && !reweighs) rule.believe(q, cavities + at, own + at, beliefs + scope.first(k));
+            N *const belief = beliefs + scope.first(k), *const into = effect == NONE || reweighs ? sums : own;
+            changed(scope.sites[k], rule.replace(q, sums + at, own + at, belief, into + at));
+            if (effect == ON_BELIEFS && !reweighs) rule.believe(q, cavities + at, own + at, belief);
         }
         if (!reweighs) return;
         exchange_for_growth(entries_of(factor), sums, own, splat<P>(scopes.powers[factor]));
         absorb_all(rule, scope, sums);
     }
 
-    __attribute__((noinline)) P in_order(const Sweeps& plan, MessageUpdate<N>& shared_rule) {
+    __attribute__((noinline)) P in_order(const Sweeps& plan, bool backwards, MessageUpdate<N>& shared_rule) {
         MessageUpdate<N> rule = shared_rule;  // a copy can stay in registers
         P residual{};
+        const auto factor = [&](int64_t step) { return plan.order[backwards ? plan.length - 1 - step : step]; };
         for (int64_t step = 0; step < plan.length; ++step) {
-            if (states > cached_states && step + 16 < plan.length) fetch_ahead(plan.order[step + 8], plan.order[step + 16]);
-            update(rule, plan.order[step], plan.schedule == PARALLEL ? ON_MESSAGES : ON_BELIEFS,
+            if (states > cached_states && step + 16 < plan.length) fetch_ahead(factor(step + 8), factor(step + 16));
+            update(rule, factor(step), plan.schedule == PARALLEL ? ON_MESSAGES : ON_BELIEFS,
                    [&](int32_t, P change) { residual = max(change, residual); });
         }
         shared_rule = rule;

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -95,6 +95,21 @@ class Automaton(TrellisStructure):
     def has_zero(self) -> bool:
         return bool(np.isinf(self.log_final).any())
 
+    @cached_property
+    def exchangeable(self) -> int:
+        """Those before the first step that does not commute with one before it."""
+        steps: list[np.ndarray] = []
+        for first in np.sort(np.unique(self.step_of, return_index=True)[1]).tolist():
+            steps.append(step := self.targets[self.step_of[first]])
+            closed = step.max() < len(step) == len(steps[0]) and step.size * step.shape[1] < 2**22
+            if not (closed and all((a[step] == step[a].swapaxes(1, 2)).all() for a in steps)):
+                return first
+        return len(self.step_of)
+
+    def exchanged(self, order: np.ndarray) -> Automaton:
+        step_of = np.append(self.step_of[order], self.step_of[len(order) :])
+        return self if (step_of == self.step_of).all() else replace(self, step_of=step_of)
+
     def weights(self) -> Trellis:
         return self._ending_in(self.log_final - self.log_peak)
 
@@ -116,4 +131,5 @@ class Automaton(TrellisStructure):
         start, final = np.full((2, width), -np.inf)
         start[0], final[: len(log_final)] = 0, log_final
         steps = [Step.of(*np.indices(each.shape), each, 0.0) for each in self.targets]
-        return Trellis(start, steps, self.step_of, final)
+        lengths = np.array([each.size for each in self.targets], np.int64)
+        return Trellis(start, Step.joined(steps), lengths, self.step_of, final)

@@ -9,7 +9,7 @@ F and z are products over the parents, so each term has a mean that is quick to 
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -103,18 +103,24 @@ class NoisyCauses(TrellisStructure):
         least = np.where(self.proposals > 0, self.proposals, 1).min(axis=1)
         return float(-np.log(least).sum())
 
+    @property
+    def exchangeable(self) -> int:
+        return len(self.parents)
+
+    def exchanged(self, order: np.ndarray) -> NoisyCauses:
+        rows = np.argsort(np.repeat(np.argsort(order), self.parents), kind="stable")
+        return NoisyCauses(self.proposals[np.append(rows, -1)], self.parents[order])
+
     def weights(self) -> Trellis:
         """A node is the highest state proposed so far."""
         levels = np.arange(self.counts[-1])
-        so_far, proposed = levels[:, None, None], levels
-        stays = np.where(proposed == so_far, self._log_at_most, checks.log_of(self.proposals))
-        log_weight = np.where(proposed < so_far, -np.inf, stays)
-        steps = [
-            Step.of(so_far, states[:, None], proposed, log_weight[:, rows])
-            for states, rows in self._causes()
-        ]
-        steps.append(Step.of(levels, levels, 0, 0.0))
-        return self._ending(checks.log_of(self.proposals[-1]), steps)
+        checks.require_memory(48 * len(self.proposals) * len(levels) ** 2, "this NoisyMax")
+        so_far, proposed, logs = levels[:, None], levels, checks.log_of(self.proposals)
+        stays = np.where(proposed == so_far, self._log_at_most[:, None], logs[:, None])
+        log_weights = np.where(proposed < so_far, -np.inf, stays)
+        return self._trellis(
+            logs[-1], so_far, proposed, log_weights, Step.of(levels, levels, 0, 0.0)
+        )
 
     def costs(self) -> Trellis:
         """Per state of the child: a node per power of z, and two that add up −log F."""
@@ -152,11 +158,6 @@ class NoisyCauses(TrellisStructure):
             ratio = np.where(share < 0.5, np.log1p(-share), np.log(below / at_most))
         return np.where(at_most > 0, ratio, -np.inf)
 
-    def _causes(self) -> Iterator[tuple[np.ndarray, slice]]:
-        """Each parent's states, and its rows of `proposals`."""
-        for count, end in zip(self.parents.tolist(), np.cumsum(self.parents).tolist(), strict=True):
-            yield np.arange(count), slice(end - count, end)
-
     def _by_child(
         self,
         log_start: np.ndarray,
@@ -168,16 +169,27 @@ class NoisyCauses(TrellisStructure):
         """A small trellis per state of the child, which picks the `counted` nodes of its own."""
         levels = np.arange(len(log_start))[:, None]
         base = levels * log_start.shape[1]
-        steps = [
-            Step.of(base + sources, states[:, None, None], base + targets, log_weights[rows])
-            for states, rows in self._causes()
-        ]
-        return self._ending(log_start.ravel(), [*steps, Step.of(base + counted, levels, 0, 0.0)])
+        child = Step.of(base + counted, levels, 0, 0.0)
+        return self._trellis(log_start.ravel(), base + sources, base + targets, log_weights, child)
 
-    @staticmethod
-    def _ending(log_start: np.ndarray, steps: list[Step]) -> Trellis:
+    def _trellis(
+        self,
+        log_start: np.ndarray,
+        sources: np.ndarray,
+        targets: np.ndarray,
+        log_weights: np.ndarray,
+        child: Step,
+    ) -> Trellis:
+        """`log_weights` has a matrix of moves for each row of `proposals`."""
+        firsts, log_weights = checks.offsets(self.parents), log_weights[:-1]
+        states = np.arange(firsts[-1]) - np.repeat(firsts[:-1], self.parents)
+        causes = Step.of(sources, states[:, None, None], targets, log_weights)
+        ends = checks.offsets((log_weights > -np.inf).sum(axis=(1, 2)))[firsts]
+        lengths = np.append(ends[1:] - ends[:-1], len(child.source))
         final = np.where(np.arange(len(log_start)), -np.inf, 0)
-        return Trellis(log_start, steps, np.arange(len(steps)), final)
+        return Trellis(
+            log_start, Step.joined([causes, child]), lengths, np.arange(len(lengths)), final
+        )
 
 
 @cache

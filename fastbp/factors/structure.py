@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Hashable
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -13,6 +15,8 @@ from fastbp import checks
 class Structure(ABC):
     """A factor on variables with `counts` states. Subclasses are frozen dataclasses of arrays."""
 
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
     @property
     @abstractmethod
     def counts(self) -> tuple[int, ...]: ...
@@ -20,6 +24,11 @@ class Structure(ABC):
     @abstractmethod
     def log_weight(self, states: np.ndarray) -> np.ndarray:
         """At positions of shape (..., arity)."""
+
+    @property
+    def key(self) -> Hashable:
+        """Equal for equal factors."""
+        return type(self), *(_hashable(getattr(self, name)) for name in self.__dataclass_fields__)
 
     @property
     def size(self) -> int:
@@ -47,3 +56,9 @@ class Structured(ABC):
         if not counts or set(counts) != {2}:
             found = f"one has {next(q for q in counts if q != 2)}" if counts else "there is none"
             raise ValueError(f"{type(self).__name__} needs variables of two states, but {found}")
+
+
+def _hashable(value: Any) -> Hashable:
+    if isinstance(value, np.ndarray):
+        return value.dtype.char, value.shape, value.tobytes()
+    return tuple(map(_hashable, value)) if isinstance(value, tuple) else value

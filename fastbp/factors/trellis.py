@@ -5,8 +5,10 @@ f(x) = Σ_paths start(n₀) Π_k weight_k(n_k, x_k, n_{k+1}) final(n_K).
 
 from __future__ import annotations
 
+import itertools
 from abc import abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -29,26 +31,45 @@ class Step(NamedTuple):
         kept = log_weight > -np.inf
         return cls(source[kept], state[kept], target[kept], log_weight[kept])
 
+    @classmethod
+    def joined(cls, steps: list[Step]) -> Step:
+        empty = cls(*np.empty((3, 0), np.int64), np.empty(0))  # type: ignore[call-arg]
+        return cls(*map(np.concatenate, zip(empty, *steps, strict=True)))
+
 
 @dataclass(frozen=True)
 class Trellis:
     log_start: np.ndarray  # as long as the widest layer, like `log_final`
-    steps: list[Step]  # the distinct ones
+    moves: Step  # the distinct steps, end to end
+    lengths: np.ndarray  # of those
     step_of: np.ndarray  # per variable
     log_final: np.ndarray
 
+    @cached_property
+    def steps(self) -> list[Step]:
+        spans = itertools.pairwise([0, *np.cumsum(self.lengths).tolist()])
+        return [Step(*(column[begin:end] for column in self.moves)) for begin, end in spans]
+
     def times(self, other: Trellis) -> Trellis:
         """The product of two functions, each with one step per variable."""
-        width, steps = len(other.log_start), []
-        for own, theirs in zip(self.steps, other.steps, strict=True):
-            a, b = np.nonzero(own.state[:, None] == theirs.state)
-            source = own.source[a] * width + theirs.source[b]
-            target = own.target[a] * width + theirs.target[b]
-            log_weight = own.log_weight[a] + theirs.log_weight[b]
-            steps.append(Step(source, own.state[a], target, log_weight))
+        own, theirs, width = self.moves, other.moves, len(other.log_start)
+        keys = self._keys()
+        order = np.argsort(others := other._keys(), kind="stable")
+        first, last = (others.searchsorted(keys, side, order) for side in ("left", "right"))
+        a = np.repeat(np.arange(len(keys)), last - first)
+        b = order[np.arange(len(a)) + (last - np.cumsum(last - first))[a]]
+        source = own.source[a] * width + theirs.source[b]
+        target = own.target[a] * width + theirs.target[b]
+        moves = Step(source, own.state[a], target, own.log_weight[a] + theirs.log_weight[b])
+        lengths = np.bincount(keys[a] >> 32, minlength=len(self.lengths))
         start = np.add.outer(self.log_start, other.log_start).ravel()
         final = np.add.outer(self.log_final, other.log_final).ravel()
-        return Trellis(start, steps, self.step_of, final)
+        return Trellis(start, moves, lengths, self.step_of, final)
+
+    def _keys(self) -> np.ndarray:
+        """Of each move's step and state."""
+        steps = np.arange(len(self.lengths), dtype=np.int64)
+        return np.repeat(steps << 32, self.lengths) + self.moves.state
 
 
 class TrellisStructure(Structure):
@@ -63,6 +84,15 @@ class TrellisStructure(Structure):
     def has_zero(self) -> bool:
         """False only if no weight is zero."""
         return True
+
+    @property
+    @abstractmethod
+    def exchangeable(self) -> int:
+        """How many of the first variables `exchanged` can put in another order."""
+
+    @abstractmethod
+    def exchanged(self, order: np.ndarray) -> TrellisStructure:
+        """The same factor on a scope whose k-th variable was at ``order[k]``."""
 
     @property
     @abstractmethod

@@ -14,13 +14,13 @@ import numpy as np
 from fastbp import checks
 from fastbp.formats import flat
 from fastbp.formats.files import PathLike
-from fastbp.formats.weights import most_entries, table_sizes
+from fastbp.formats.weights import most_entries
 from fastbp.formats.words import Lines, Words, spell
 from fastbp.models.discrete import Frozen
 from fastbp.models.domains import Domains
 from fastbp.models.factor_buffer import FactorBuffer
 from fastbp.models.factor_graph import FactorGraph
-from fastbp.models.factor_list import FactorList, equal_rows, ranges
+from fastbp.models.factor_list import FactorList, Scopes, equal_rows, ranges
 
 MAX_LABEL = 2**53 - 1
 
@@ -33,7 +33,7 @@ def read(path: PathLike) -> FactorGraph:
     labels, domains, sites = _read_variables(words, ranges(heads + 1, arities), arities)
     scopes = words.scopes(sites, arities, heads)
     sides = domains.counts[scopes]
-    sizes = table_sizes(sides, arities)
+    sizes = Scopes(domains.counts, checks.offsets(arities), scopes).table_sizes
     too_large = np.cumsum(sizes) > most_entries(int(listed.sum()))
     words.refuse(too_large, heads, lambda _: "the tables are far larger than the file")
     starts = checks.offsets(sizes.astype(np.int64))
@@ -58,7 +58,7 @@ def write(model: Any) -> bytes:
     frozen = flat.frozen(model)
     factors = _on_every_variable(frozen._factors)
     weights, sizes = flat.all_weights(factors)
-    sides, arities, starts = factors.counts[factors.scopes], factors.arities, checks.offsets(sizes)
+    sides, arities, starts = factors.sides, factors.arities, checks.offsets(sizes)
     weights = weights.take(_c_order(sides, arities, starts))
     kept = np.flatnonzero(weights.values != 0)
     if starts[-1] > most_entries(len(kept)):

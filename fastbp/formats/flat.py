@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastbp import checks
-from fastbp.formats.weights import Weights, table_sizes
+from fastbp.formats.weights import Weights
 from fastbp.models.discrete import Frozen
 from fastbp.models.domains import UNSEEN, Domains, States
 from fastbp.models.factor_graph import FactorGraph
@@ -60,7 +60,7 @@ def frozen(model: Any) -> Frozen:
 def all_weights(factors: FactorList) -> tuple[Weights, np.ndarray]:
     """Each factor's table in turn, in C order, and their sizes."""
     tables, plain = factors.tables, factors.source >= 0
-    sizes = table_sizes(factors.counts[factors.scopes], factors.arities)
+    sizes = factors.table_sizes
     if (
         vast := ~plain & (sizes > MAX_WRITTEN_OUT) | (factors.arities > checks.MAX_TABLE_AXES)
     ).any():

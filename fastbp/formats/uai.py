@@ -15,13 +15,12 @@ import numpy as np
 from fastbp import checks
 from fastbp.formats import flat
 from fastbp.formats.files import PathLike
-from fastbp.formats.weights import table_sizes
 from fastbp.formats.words import Lines, Words, spell, spell_counted
 from fastbp.models.bayes_net import BayesNet
 from fastbp.models.discrete import Frozen
 from fastbp.models.domains import Domains
 from fastbp.models.factor_graph import FactorGraph
-from fastbp.models.factor_list import FactorList, Tables, ranges
+from fastbp.models.factor_list import FactorList, Scopes, Tables, ranges
 from fastbp.models.networks import NotANetworkError, as_network
 
 
@@ -33,8 +32,8 @@ def read(path: PathLike) -> FactorGraph:
     heads, arities = words.records(words.count("factors"), "variables of a scope")
     sites = words.integers(ranges(heads + 1, arities), "a variable", 0, size - 1)
     scopes = words.scopes(sites, arities, heads)
-    tables = _read_tables(words, table_sizes(domains.counts[scopes], arities))
-    factors = FactorList.of_tables(domains.counts, checks.offsets(arities), scopes, tables)
+    arrays = domains.counts, checks.offsets(arities), scopes
+    factors = FactorList.of_tables(*arrays, _read_tables(words, Scopes(*arrays).table_sizes))
     model = Frozen.of(None, domains, factors)
     if kind == "BAYES":
         with suppress(NotANetworkError):

@@ -79,16 +79,6 @@ def word_of_log(log: float) -> bytes:
     return f"{mantissa:.15f}e{power}".encode()
 
 
-def table_sizes(sides: np.ndarray, arities: np.ndarray) -> np.ndarray:
-    """The products of each table's sides, in float64, which a false header cannot wrap around."""
-    sizes = np.ones(len(arities))
-    if arities.any():
-        firsts = checks.offsets(arities)[:-1][arities > 0]
-        with np.errstate(over="ignore"):
-            sizes[arities > 0] = np.multiply.reduceat(sides.astype(float), firsts)
-    return sizes
-
-
 def most_entries(listed: int) -> int:
     """How large tables may be of which a file lists so many entries, and implies the rest."""
     return 2**25 + 64 * listed

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from fastbp import checks
 from fastbp.inference.discrete.messages import leading_entries
 from fastbp.inference.discrete.network import Network
+from fastbp.inference.discrete.per_factor import ListedMessages, ListedTables
+from fastbp.models.factor_list import Scopes
 from fastbp.models.ising import Ising
 from fastbp.models.variables import Variables
 
@@ -21,29 +20,13 @@ class Outline:
     """A model's variables and scopes, without its weights."""
 
     variables: Variables
-    counts: np.ndarray  # of states
-    arities: np.ndarray
-    scopes: np.ndarray
+    factors: Scopes
     is_pairwise: bool
     ising: Ising | None  # the whole model, if it is one
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.variables._topology.shape
-
-    @cached_property
-    def starts(self) -> np.ndarray:
-        return checks.offsets(self.arities)
-
-    @cached_property
-    def table_sizes(self) -> np.ndarray:
-        """As floats, since a structured factor's may be vast."""
-        with np.errstate(over="ignore"):
-            sizes = np.multiply.reduceat(np.append(self.counts[self.scopes], 1.0), self.starts[:-1])
-        return np.where(self.arities > 0, sizes, 1)
-
-    def table_shape(self, factor: int) -> np.ndarray:
-        return self.counts[self.scopes[self.starts[factor] : self.starts[factor + 1]]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +43,7 @@ class Recorded:
     def marginal(self, site: int) -> np.ndarray:
         marginals = self.results["marginals"]
         by_site = marginals.reshape(len(marginals), -1, marginals.shape[-1])
-        return by_site[:, site, : self.model.counts[site]].copy()
+        return by_site[:, site, : self.model.factors.counts[site]].copy()
 
     def marginals(self) -> np.ndarray:
         return self.results["marginals"].copy()
@@ -86,34 +69,21 @@ class Recorded:
         flat, model = self._row_or_rows(self.flat_tables, "factor_marginals"), self.model
         if model.is_pairwise:
             return self._by_edge(flat, self.results["marginals"].shape[-1])
-        starts = checks.offsets(model.table_sizes.astype(int))
-        return PerFactor(
-            len(model.arities),
-            lambda f: flat[..., starts[f] : starts[f + 1]].reshape(
-                (*flat.shape[:-1], *model.table_shape(f))
-            ),
-        )
+        return ListedTables(model.factors, flat)
 
     def messages(self) -> Any:
         flat, model = self._row_or_rows(self.flat_messages, "messages"), self.model
         if model.is_pairwise:
             return self._by_edge(flat, 2)
-        starts = checks.offsets(model.counts[model.scopes])
-        return PerFactor(
-            len(model.arities),
-            lambda f: tuple(
-                flat[..., starts[slot] : starts[slot + 1]]
-                for slot in range(*model.starts[f : f + 2])
-            ),
-        )
+        return ListedMessages(model.factors, flat)
 
     def messages_in(self, network: Network) -> np.ndarray | None:
         """The messages in that network's slots, if its model has the same scopes."""
-        given, model, flat = network.problem.model._factors, self.model, self.flat_messages
-        if flat is None or not np.array_equal(given.counts, model.counts):
+        given, own, flat = network.problem.model._factors, self.model.factors, self.flat_messages
+        if flat is None or not np.array_equal(given.counts, own.counts):
             return None
-        arities, scopes = model.arities, model.scopes
-        if model.is_pairwise:  # an edge from a site to itself is no factor
+        arities, scopes = own.arities, own.scopes
+        if self.model.is_pairwise:  # an edge from a site to itself is no factor
             between = scopes[0::2] != scopes[1::2]
             arities, scopes = arities[between], scopes[between.repeat(2)]
             flat = flat[:, between.repeat(2 * self.results["marginals"].shape[-1])]
@@ -128,20 +98,4 @@ class Recorded:
 
     def _by_edge(self, flat: np.ndarray, sides: int) -> np.ndarray:
         states = self.results["marginals"].shape[-1]
-        return flat.reshape(*flat.shape[:-1], len(self.model.arities), sides, states)
-
-
-@dataclass(frozen=True, eq=False)
-class PerFactor(Sequence):
-    _count: int
-    _of: Callable[[int], Any]
-
-    def __len__(self) -> int:
-        return self._count
-
-    def __getitem__(self, factor: Any) -> Any:
-        chosen = range(self._count)[factor]
-        return list(map(self._of, chosen)) if isinstance(chosen, range) else self._of(chosen)
-
-    def __repr__(self) -> str:
-        return f"<the values of {self._count} factors>"
+        return flat.reshape(*flat.shape[:-1], len(self.model.factors), sides, states)

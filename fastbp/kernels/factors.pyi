@@ -62,3 +62,6 @@ class BundleKernel:
         relative: bool,
         span: tuple[int, int],
     ) -> float: ...
+    def mean_field(
+        self, sites: np.ndarray, starts: np.ndarray, is_first: np.ndarray, *sweep: Any
+    ) -> None: ...

@@ -92,6 +92,7 @@ cdef Sweeps sweeps_of(plan, int64_t count, double tol) except *:
     sweeps.schedule, sweeps.count, sweeps.tol = SCHEDULES[plan.schedule], count, tol
     sweeps.order, sweeps.length = <int32_t*>address(plan.order), len(plan.order)
     sweeps.relative, sweeps.log_floor = plan.relative, plan.log_floor
+    sweeps.first_turn, sweeps.end_of_turns = plan.backwards.start, plan.backwards.stop
     return sweeps
 
 
@@ -174,3 +175,20 @@ cdef class BundleKernel:
         with nogil:
             residual = self.table.bundles(self.edges, job, begin, end, work)
         return residual
+
+    def mean_field(self, const int32_t[:, ::1] sites, const int64_t[::1] starts, is_first, plan,
+                   double tol, unary, marginals, status, damping, out, const int64_t[::1] members,
+                   Workspace workspace):
+        """Here the bundles of edges are the slots of these bundles of variables."""
+        cdef Neighbourhoods graph
+        graph.edges, graph.is_first = self.edges, address(is_first)
+        graph.sites, graph.starts, graph.bundles = &sites[0, 0], &starts[0], sites.shape[0]
+        graph.variables = unary.shape[1] // self.edges.states
+        cdef Rows rows = rows_of(unary, marginals, status, damping, out)
+        cdef Sweeps sweeps = sweeps_of(plan, out.shape[1], tol)
+        cdef int64_t numbers = 3 * (graph.variables + 1) + 6 * sites.shape[1]
+        cdef void* work = workspace.reserve(numbers * self.edges.pitch * is_first.itemsize)
+        cdef Py_ssize_t at
+        with nogil:
+            for at in range(members.shape[0]):
+                self.table.pair_mean_field(graph, sweeps, rows, members[at], work)

@@ -48,7 +48,7 @@ cdef extern from "factors/api.hpp" namespace "fastbp" nogil:
     struct Sweeps:
         int schedule
         const int32_t* order
-        int64_t length, count
+        int64_t length, count, first_turn, end_of_turns
         double tol, log_floor
         bool relative
 
@@ -58,6 +58,13 @@ cdef extern from "factors/api.hpp" namespace "fastbp" nogil:
         bool is_double, shared
         const void* weights
         const void* powers
+
+    struct Neighbourhoods:
+        Bundles edges
+        const void* is_first
+        const int32_t* sites
+        const int64_t* starts
+        int64_t variables, bundles
 
     struct BundleJob:
         int task
@@ -75,6 +82,8 @@ cdef extern from "factors/api.hpp" namespace "fastbp" nogil:
                         void*) noexcept nogil
         void (*mean_field)(const Scopes&, const Weights&, const Weights&, const Sweeps&,
                            const Rows&, int64_t, void*) noexcept nogil
+        void (*pair_mean_field)(const Neighbourhoods&, const Sweeps&, const Rows&, int64_t,
+                                void*) noexcept nogil
         void (*widen)(const double*, double*, int64_t) noexcept nogil
         double (*bundles)(const Bundles&, const BundleJob&, int64_t, int64_t, void*) noexcept nogil
         void (*exponentiate)(bool, void*, int64_t) noexcept nogil

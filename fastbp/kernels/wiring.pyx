@@ -1,16 +1,10 @@
-"""Orders and layouts of factor graphs, and sums over their ragged arrays."""
+"""Orders of factor graphs, and sums over their ragged arrays."""
 
 from cython cimport floating
 from libc.math cimport INFINITY
-from libc.stdint cimport int8_t, int32_t, int64_t, uint64_t
-from libcpp.vector cimport vector
+from libc.stdint cimport int8_t, int32_t, int64_t
 
 import numpy as np
-
-# Like `floating`, but chosen apart from it.
-ctypedef fused stored:
-    float
-    double
 
 
 def wire(const int32_t[::1] counts, const int64_t[::1] starts, const int32_t[::1] scopes):
@@ -141,6 +135,22 @@ def subtract_peaks(const floating[:, :] logs, const int64_t[::1] starts):
     return arrays
 
 
+def normalise_pieces(weights, const int64_t[::1] starts):
+    """Divides each row's pieces by their sums, in place."""
+    cdef double[:, ::1] values = weights
+    cdef Py_ssize_t row, piece, at
+    cdef double total
+    with nogil:
+        for row in range(values.shape[0]):
+            for piece in range(starts.shape[0] - 1):
+                total = 0
+                for at in range(starts[piece], starts[piece + 1]):
+                    total += values[row, at]
+                for at in range(starts[piece], starts[piece + 1]):
+                    values[row, at] /= total
+    return weights
+
+
 def add_messages(double[:, ::1] beliefs, const double[:, ::1] messages,
                  const int64_t[::1] state_starts, const int32_t[::1] scopes):
     cdef Py_ssize_t row, slot, state, at
@@ -151,77 +161,3 @@ def add_messages(double[:, ::1] beliefs, const double[:, ::1] messages,
                 for state in range(state_starts[scopes[slot]], state_starts[scopes[slot] + 1]):
                     beliefs[row, state] += messages[row, at]
                     at += 1
-
-
-def bundle_edges(const int32_t[:, ::1] edges, Py_ssize_t size, int lanes, Py_ssize_t chunk):
-    """Put edges side by side, so that no bundle has a variable twice.
-
-    The edges are sorted by their lower end and cut into chunks. Gives each lane's edge (~edge for
-    a repeat that fills a bundle up), where each chunk's bundles begin, and the chunks' colours:
-    those of one colour share no variable. Whatever `lanes` is, two edges that share a variable
-    stay in the same order.
-    """
-    cdef Py_ssize_t count = edges.shape[0], edge, site, begin, end, at, block, first, bundle, lane
-    cdef int32_t[::1] firsts = np.zeros(size + 2, np.int32), order = np.empty(count, np.int32)
-    cdef int32_t[::1] free_from = np.zeros(size, np.int32)
-    cdef uint64_t[::1] colours_at = np.zeros(size, np.uint64)
-    cdef vector[int32_t] members, filled, onward, chunk_starts, colours
-    cdef uint64_t taken
-    cdef int colour
-    for edge in range(count):
-        firsts[min(edges[edge, 0], edges[edge, 1]) + 2] += 1
-    for site in range(size):
-        firsts[site + 2] += firsts[site + 1]
-    for edge in range(count):
-        site = min(edges[edge, 0], edges[edge, 1])
-        order[firsts[site + 1]] = edge
-        firsts[site + 1] += 1
-
-    members.reserve(count + count // 8)
-    for begin in range(0, count, chunk):
-        end, first, taken = min(begin + chunk, count), filled.size(), 0
-        chunk_starts.push_back(first)
-        for block in range(begin, end, 256):
-            # Neighbours in the order share a variable, so a block is read down its columns.
-            for at in range(256):
-                edge = block + at % 16 * 16 + at // 16
-                if edge >= end:
-                    continue
-                edge = order[edge]
-                bundle = max(first, free_from[edges[edge, 0]], free_from[edges[edge, 1]])
-                while bundle < <Py_ssize_t>filled.size() and filled[bundle] == lanes:
-                    if onward[bundle] < <Py_ssize_t>filled.size() and filled[onward[bundle]] == lanes:
-                        onward[bundle] = onward[onward[bundle]]
-                    bundle = onward[bundle]
-                if bundle == <Py_ssize_t>filled.size():
-                    filled.push_back(0)
-                    onward.push_back(bundle + 1)
-                    members.resize(members.size() + lanes, ~edge)
-                members[bundle * lanes + filled[bundle]] = edge
-                filled[bundle] += 1
-                free_from[edges[edge, 0]] = free_from[edges[edge, 1]] = bundle + 1
-                taken |= colours_at[edges[edge, 0]] | colours_at[edges[edge, 1]]
-        colour = 0
-        while colour < 64 and taken >> colour & 1:
-            colour += 1
-        colours.push_back(colour if colour < 64 else 64 + colours.size())
-        for at in range(begin, end if colour < 64 else begin):
-            colours_at[edges[order[at], 0]] |= <uint64_t>1 << colour
-            colours_at[edges[order[at], 1]] |= <uint64_t>1 << colour
-    chunk_starts.push_back(filled.size())
-    table = np.array(<int32_t[:members.size()]>members.data()).reshape(-1, lanes)
-    return table, list(chunk_starts), list(colours)
-
-
-
-
-def interleave_less_peaks(const stored[:, ::1] logs, const double[::1] peaks,
-                          const int32_t[:, ::1] source, floating[:, :, ::1] out):
-    """out[bundle, entry, lane] = logs[s, entry] − peaks[s], where s = source[bundle, lane]."""
-    cdef Py_ssize_t bundle, lane, entry, row
-    with nogil:
-        for bundle in range(out.shape[0]):
-            for lane in range(out.shape[2]):
-                row = source[bundle, lane]
-                for entry in range(logs.shape[1]):
-                    out[bundle, entry, lane] = <floating>(logs[row, entry] - peaks[row])

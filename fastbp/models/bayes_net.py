@@ -13,7 +13,7 @@ from fastbp.factors.noisy import NoisyCauses, NoisyMax
 from fastbp.factors.structure import Structured
 from fastbp.models import pgmpy_models
 from fastbp.models.domains import States
-from fastbp.models.factor_graph import FactorGraph
+from fastbp.models.factor_graph import FactorGraph, table_array
 from fastbp.models.networks import as_network
 
 
@@ -47,30 +47,7 @@ class BayesNet(FactorGraph):
             An axis per parent, and the child's last. Each distribution must add up to 1, but
             for the rounding of two decimals, and is scaled to do so exactly.
         """
-        sites, own = self._scope(parents), States.from_user(states)
-        shape = (*(self._counts[site] for site in sites), own.count)
-        # All is checked first, so that a refused node leaves nothing behind.
-        if isinstance(table, Structured):
-            if not table.conditional:
-                raise ValueError(f"{type(table).__name__} is not a conditional distribution")
-            structure = table.bind(shape)
-            self._check_states(table, sites)
-            if isinstance(table, Neuron):
-                table.require_rising(own.values)
-        else:
-            table = checks.real_array(table, "table")
-            if table.shape != shape:
-                raise ValueError(
-                    f"the table of {name!r} must have an axis per parent and its own last, and so "
-                    f"the shape {shape}, not {table.shape}"
-                )
-            table = checks.distributions(table, f"the table of {name!r}")
-        FactorGraph.add_variable(self, name, states)
-        sites.append(len(self._counts) - 1)
-        if isinstance(table, Structured):
-            self._buffer.add_structure(np.array([sites]), structure, 1.0)
-        else:
-            self._buffer.add_table(sites, table, False)
+        self._whole_or_not_at_all(self._add_node, name, States.from_user(states), parents, table)
 
     def parents(self, variable: Any) -> list[Any]:
         """In the order of its table's axes."""
@@ -89,6 +66,21 @@ class BayesNet(FactorGraph):
             raise ValueError(f"{name!r} is not a NoisyOr or a NoisyMax; table gives its weights")
         *tables, (leak,) = np.split(own.proposals, np.cumsum(own.parents))
         return NoisyMax(tables, leak)
+
+    def _add_node(self, name: Hashable, states: States, parents: Any, table: Any) -> None:
+        sites = [*self._scope(parents, "parents"), self._add_named(name, states)]
+        shape = tuple(map(self._counts.__getitem__, sites))
+        if isinstance(table, Structured):
+            if not table.conditional:
+                raise ValueError(f"{type(table).__name__} is not a conditional distribution")
+            return self._add_structured(np.array([sites], np.int32), shape, table, False)
+        what = f"the table of {name!r}"
+        if (given := table_array(table, what)).shape != shape:
+            raise ValueError(
+                f"{what} must have an axis per parent and its own last, and so the shape {shape}, "
+                f"not {given.shape}"
+            )
+        self._buffer.add_table(sites, checks.distributions(given, what), False)
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise TypeError("a BayesNet grows by add_node; for other factors, use to_factor_graph()")

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
+import numbers
+import reprlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -17,6 +20,8 @@ from fastbp.models.graph import Graph
 from fastbp.models.reduced import Reduced
 from fastbp.models.topology import Sites
 from fastbp.models.variables import Variables
+
+_ONE_STATE = str, int, float, numbers.Real
 
 
 class Discrete:
@@ -66,12 +71,16 @@ class Discrete:
         A batch's axis broadcasts against the last of the leading axes of `x`.
         """
         positions, leading = self._positions(x, "x")
-        missing = (positions == UNSEEN) & (True if self._sites.mask is None else self._sites.mask)
-        if missing.any():
+        if self._sites.mask is not None:
+            positions[:, ~self._sites.mask] = 0
+        if positions.min(initial=0) == UNSEEN:
+            site = int(positions.argmin()) % self._sites.size
+            raise ValueError(f"x has no state for {self.variables.name(site)!r}")
+        if self.batch is not None and leading[-1:] not in ((), (1,), (self.batch,)):
             raise ValueError(
-                f"x has no state for {self.variables.name(np.argwhere(missing)[0, 1])!r}"
+                f"x has {leading[-1]} rows of states, but the model is a batch of {self.batch}"
             )
-        result = self._log_weight(positions.clip(min=0).reshape(*leading, self._sites.size))
+        result = self._log_weight(positions.reshape(*leading, self._sites.size))
         return result if result.ndim else float(result)
 
     def _log_weight(self, positions: np.ndarray) -> np.ndarray:
@@ -96,12 +105,15 @@ class Discrete:
 
     def _position(self, site: int, state: Any, name: str) -> int:
         """Of one state, or `UNSEEN` for None or NaN."""
-        if state is None or (not isinstance(state, str) and checks.is_nan(state, name)):
+        if not isinstance(state, _ONE_STATE):
+            if state is None or checks.is_nan(state, name):
+                return UNSEEN
+            state = np.asarray(state)[()]
+        if (position := self._domains[site].position(state)) is not None:
+            return position
+        if state != state:
             return UNSEEN
-        position = self._domains[site].position(state)
-        if position is None:
-            raise self._no_such_state(site, state, name)
-        return position
+        raise self._no_such_state(site, state, name)
 
     def _positions(self, x: Any, name: str) -> tuple[np.ndarray, tuple[int, ...]]:
         """Check a dict or an array of states. Gives (rows, sites), and the leading axes."""
@@ -113,8 +125,13 @@ class Discrete:
                 positions[0, site] = self._position(site, state, name)
             return positions, ()
         states = np.ma.filled(x.astype(float), np.nan) if np.ma.isMaskedArray(x) else x
-        named = checks.rectangular(states, name).dtype.kind in "OU"
-        states = np.array(states, object) if named else checks.real_array(states, name)
+        given = checks.rectangular(states, name)
+        named = given.dtype.kind in "OU"
+        checks.require_memory(
+            (64 if named else 8 if self._unary is None else 24) * given.size,
+            f"{name} of shape {given.shape}",
+        )
+        states = np.array(states, object) if named else checks.real_array(given, name)
         if states.shape[-axes:] != self.shape:
             raise ValueError(
                 f"{name} must be a dict or end in the model's shape {self.shape}, "
@@ -125,13 +142,15 @@ class Discrete:
         if mask is not None:
             states = np.where(mask, states, np.nan)
         if named:
-            found = [self._position(at[1], state, name) for at, state in np.ndenumerate(states)]
+            sites = itertools.cycle(range(size))
+            found = [*map(self._position, sites, states.flat, itertools.repeat(name))]
             return np.array(found, np.int32).reshape(states.shape), leading
         return self._domains.positions(states, partial(self._no_such_state, name=name)), leading
 
     def _no_such_state(self, site: int, state: Any, name: str) -> ValueError:
+        shown = reprlib.repr(state.item() if isinstance(state, np.generic) else state)
         return ValueError(
-            f"{name} gives {self.variables.name(site)!r} the state {state!r}; "
+            f"{name} gives {self.variables.name(site)!r} the state {shown}; "
             f"its states are {self._domains[site]}"
         )
 

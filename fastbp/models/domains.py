@@ -6,9 +6,11 @@ values, and else its position; a string names it.
 
 from __future__ import annotations
 
+import itertools
 import numbers
 import operator
-from collections.abc import Callable, Iterable, Iterator
+import reprlib
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -16,9 +18,10 @@ from typing import Any
 import numpy as np
 
 from fastbp import checks
+from fastbp.kernels.assignments import find_positions
 from fastbp.models.factor_list import ranges
 
-UNSEEN = -1
+UNSEEN = -1  # as `find_positions` writes it
 
 
 @dataclass(frozen=True)
@@ -31,23 +34,35 @@ class States:
 
     @classmethod
     def from_user(cls, states: Any) -> States:
-        if isinstance(states, numbers.Integral):
+        if isinstance(states, int | np.integer):
             count = checks.integer(states, "states", 1)
             checks.require_size(count, checks.MAX_STATES, "states", "states")
             return cls(count)
         if isinstance(states, str | bytes | set | frozenset) or not np.iterable(states):
-            raise TypeError(f"states must be a count, or a list of names or values, not {states!r}")
+            shown = reprlib.repr(states)
+            raise TypeError(f"states must be a count, or a list of names or values, not {shown}")
         checks.require_size(operator.length_hint(states), checks.MAX_STATES, "states", "states")
-        listed = tuple(each.item() if isinstance(each, np.generic) else each for each in states)
-        if all(isinstance(each, str) for each in listed):
-            result = cls(len(listed), names=listed)
-        elif all(isinstance(each, numbers.Real) for each in listed):
-            checks.value_range(np.array(listed, float), "states")
-            result = cls(len(listed), values=listed)
+        given = itertools.islice(states, checks.MAX_STATES + 1)
+        listed = tuple([each.item() if isinstance(each, np.generic) else each for each in given])
+        checks.require_size(len(listed), checks.MAX_STATES, "states", "states")
+        kinds = set(map(type, listed))
+        if all(issubclass(kind, str) for kind in kinds):
+            result, distinct = cls(len(listed), names=listed), len(set(listed))
+        elif all(issubclass(kind, numbers.Real) for kind in kinds):
+            if not all(abs(each) <= checks.MAX_MAGNITUDE for each in listed):
+                raise ValueError(
+                    f"states must be numbers of size at most {checks.MAX_MAGNITUDE:g}, not NaN: "
+                    f"{reprlib.repr(states)}"
+                )
+            result, distinct = cls(len(listed), values=listed), len(set(map(float, listed)))
         else:
-            raise TypeError(f"states must be all names or all real values, not {states!r}")
-        if not listed or len(set(listed)) < len(listed):
-            raise ValueError(f"states must be one or more, all different, not {states!r}")
+            raise TypeError(
+                f"states must be all names or all real values, not {reprlib.repr(states)}"
+            )
+        if not 0 < distinct == len(listed):
+            raise ValueError(
+                f"states must be one or more, all different, not {reprlib.repr(states)}"
+            )
         return result
 
     @property
@@ -64,11 +79,18 @@ class States:
 
     def position(self, state: Any) -> int | None:
         """Of a name or a number, if it is a state."""
-        if isinstance(state, str):
-            return self.names.index(state) if self.names and state in self.names else None
-        rounded = self.numbers.astype(np.float32) if isinstance(state, np.float32) else self.numbers
-        found = np.flatnonzero(rounded == state)
-        return int(found[0]) if len(found) else None
+        if self.values and isinstance(state, np.float32):  # in which 0.1 comes rounded
+            return next(
+                iter(np.flatnonzero(self.numbers.astype(np.float32) == state).tolist()), None
+            )
+        if self.values or isinstance(state, str):
+            return self._positions.get(state)
+        return int(state) if 0 <= state < self.count and state == int(state) else None
+
+    @cached_property
+    def _positions(self) -> dict[Any, int]:
+        labels = self.names or [*map(float, self.values or ())]
+        return {label: position for position, label in enumerate(labels)}
 
     def __str__(self) -> str:
         if not (self.names or self.values):
@@ -168,24 +190,27 @@ class Domains:
 
     def positions(self, states: np.ndarray, refuse: Callable[[int, Any], Exception]) -> np.ndarray:
         """Of numbers (rows, variables), with `UNSEEN` for NaN. `refuse` makes the error."""
-        given = states.astype(float)
-        for kind, sites in self._valued():
-            order = np.argsort(kind.numbers)
-            part = given[:, sites]
-            # Values such as 0.1 come rounded in an array of float32.
-            values = kind.numbers.astype(np.float32 if states.dtype == np.float32 else float)
-            found = order[np.searchsorted(values, part, sorter=order).clip(max=kind.count - 1)]
-            given[:, sites] = np.where(
-                values[found] == part, found, np.where(part == part, -1, part)
+        checks.require_memory(8 * states.size, f"reading states of shape {states.shape}")
+        firsts, values, order = self._sorted_values
+        if states.dtype.char == "f":  # in which 0.1 comes rounded
+            with np.errstate(over="ignore", under="ignore"):
+                values = values.astype(np.float32).astype(np.float64)
+        result, step = np.empty(states.shape, np.int32), 1 + 2**15 // (1 + len(self))
+        for first in range(0, len(states), step):
+            block = np.ascontiguousarray(states[first : first + step], np.float64)
+            bad = find_positions(
+                block, result[first : first + step], self.counts, firsts, values, order
             )
-        seen = given == given
-        bad = seen & ~((given >= 0) & (given < self.counts) & (given == np.floor(given)))
-        if bad.any():
-            row, site = np.argwhere(bad)[0]
-            raise refuse(int(site), states[row, site].item())
-        return np.where(seen, given, UNSEEN).astype(np.int32)
+            if bad >= 0:
+                row, site = divmod(bad, len(self))
+                raise refuse(site, states[first + row, site].item())
+        return result
 
-    def _valued(self) -> Iterator[tuple[States, np.ndarray]]:
-        for number, kind in enumerate(self.kinds):
-            if kind.values:
-                yield kind, np.flatnonzero(self.kind_of == number)
+    @cached_property
+    def _sorted_values(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """As `find_positions` takes them."""
+        listed = [np.array(kind.values or (), float) for kind in self.kinds]
+        lengths = np.array([*map(len, listed)], np.int64)
+        firsts = np.where(lengths > 0, checks.offsets(lengths)[:-1], -1)[self.kind_of]
+        values = np.concatenate([np.empty(0), *map(np.sort, listed)])
+        return firsts, values, np.concatenate([[], *map(np.argsort, listed)]).astype(np.int32)

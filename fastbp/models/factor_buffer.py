@@ -23,11 +23,16 @@ class FactorBuffer:
     def __len__(self) -> int:
         return len(self._source)
 
+    def mark(self) -> list[int]:
+        return [*map(len, vars(self).values())]
+
+    def go_back(self, mark: list[int]) -> None:
+        """Drop all that was added since."""
+        for each, length in zip(vars(self).values(), mark, strict=True):
+            del each[length:]
+
     def add_table(self, scope: list[int], table: np.ndarray, log: bool) -> None:
-        self._arities.append(len(scope))
-        self._scopes.extend(scope)
-        self._source.append(len(self._sizes))
-        self._strengths.append(1.0)
+        self._add_scope(scope, len(self._sizes), 1.0)
         self._values.frombytes(table.tobytes())
         self._sizes.append(table.size)
         self._is_log.append(bool(log))
@@ -42,7 +47,12 @@ class FactorBuffer:
     def add_structure(
         self, scopes: np.ndarray, structure: Structure, strengths: np.ndarray | float
     ) -> None:
-        self._add_scopes(scopes, ~len(self._structures), strengths)
+        if len(scopes) == 1:
+            self._add_scope(
+                scopes[0].tolist(), ~len(self._structures), np.asarray(strengths).item()
+            )
+        else:
+            self._add_scopes(scopes, ~len(self._structures), strengths)
         self._structures.append(structure)
 
     def add_list(self, factors: FactorList) -> None:
@@ -69,6 +79,12 @@ class FactorBuffer:
             Tables(np.array(self._values), table_starts, np.array(self._is_log, bool)),
             tuple(self._structures),
         )
+
+    def _add_scope(self, scope: list[int], source: int, strength: float) -> None:
+        self._arities.append(len(scope))
+        self._scopes.extend(scope)
+        self._source.append(source)
+        self._strengths.append(strength)
 
     def _add_scopes(
         self, scopes: np.ndarray, source: np.ndarray | int, strengths: np.ndarray | float

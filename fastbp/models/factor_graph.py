@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-import numbers
-from array import array
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,12 +18,12 @@ from fastbp.models.discrete import Discrete, Frozen
 from fastbp.models.domains import Domains, States
 from fastbp.models.factor_buffer import FactorBuffer
 from fastbp.models.graph import Graph
-from fastbp.models.variables import Variables
+from fastbp.models.growing import Growing
 
 Self = TypeVar("Self", bound="FactorGraph")
 
 
-class FactorGraph:
+class FactorGraph(Growing):
     """Variables with any number of states, and factors on any number of them.
 
     Examples
@@ -39,15 +38,6 @@ class FactorGraph:
 
     batch = None
 
-    def __init__(self) -> None:
-        self._site_of: dict[Hashable, int] = {}  # the named variables
-        self._named = array("b")
-        self._has_numeric_names = False
-        self._kinds: dict[States, int] = {}
-        self._kind_of, self._counts = array("i"), array("i")
-        self._buffer = FactorBuffer()
-        self._snapshot: Frozen | None = None
-
     @classmethod
     def from_pgmpy(cls, model: Any) -> FactorGraph:
         """A copy of a pgmpy Markov network, factor graph or Bayesian network, with its names."""
@@ -55,26 +45,16 @@ class FactorGraph:
 
     def add_variable(self, name: Hashable, states: Any) -> None:
         """Add a variable. `states` is a count, or a list of names or of real values."""
-        kind = States.from_user(states)
-        if name in self._site_of or self._is_index(name):
-            raise ValueError(f"the model already has a variable {name!r}")
-        self._site_of[name] = len(self._counts)
-        self._has_numeric_names |= isinstance(name, numbers.Number)
-        self._grow(1, kind, named=True)
+        self._whole_or_not_at_all(self._add_named, name, States.from_user(states))
 
     def add_variables(self, shape: Any, states: Any) -> np.ndarray:
         """Add an array of variables without names. Gives the indices by which they go."""
-        sides = tuple(shape) if np.iterable(shape) else (shape,)
-        count = math.prod(checks.integer(side, "each side of shape", 0) for side in sides)
-        kind, first = States.from_user(states), len(self._counts)
-        checks.require_size(first + count, checks.MAX_SITES, "shape", "variables")
-        checks.require_memory(32 * count, f"{count:,} variables")
-        for name in self._site_of if self._has_numeric_names else ():
-            if isinstance(name, numbers.Integral) and first <= int(name) < first + count:
-                raise ValueError(f"a new variable would have the index {name}, which names another")
-        if count:
-            self._grow(count, kind, named=False)
-        return np.arange(first, first + count).reshape(sides)
+        given = itertools.islice(shape, 64) if np.iterable(shape) else (shape,)
+        sides = [checks.integer(side, "each side of shape", 0) for side in given]
+        count = math.prod(sides)
+        return self._whole_or_not_at_all(
+            self._add_unnamed, count, States.from_user(states)
+        ).reshape(sides)
 
     def add_factor(self, scope: Any, table: Any, *, log: bool = False) -> None:
         """Multiply the model by a factor.
@@ -87,7 +67,7 @@ class FactorGraph:
         log : bool
             Whether the table holds log weights, with −inf for a weight of zero.
         """
-        self._add_factor(self._scope(scope), table, log)
+        self._whole_or_not_at_all(self._add_factor, scope, table, log)
 
     def add_factors(self, scopes: Any, tables: Any, *, log: bool = False) -> None:
         """Add many factors of one shape, at NumPy's speed.
@@ -106,35 +86,7 @@ class FactorGraph:
         >>> model
         FactorGraph(variables=1000, factors=999)
         """
-        sites = self._scopes(scopes)
-        if not len(sites):
-            return
-        counts = np.frombuffer(self._counts, np.int32)[sites]
-        shape = tuple(counts[0].tolist())
-        if (odd := counts != counts[0]).any():
-            row = np.nonzero(odd)[0][0]
-            raise ValueError(
-                f"scopes[{row}] has variables of {tuple(counts[row].tolist())} states, but "
-                f"scopes[0] of {shape}; add factors of each shape in a call of their own"
-            )
-        if isinstance(tables, Structured):
-            return self._add_structured(sites, shape, tables, log)
-        given = checks.real_array(tables, "tables")
-        if given.shape not in (shape, (len(sites), *shape)):
-            raise ValueError(
-                f"tables must have the shape {shape} or {(len(sites), *shape)}, not {given.shape}"
-            )
-        given = checks.weights(given, "tables", log, copy=False)
-        self._buffer.add_tables(sites, given.reshape(-1, math.prod(shape)), log)
-        self._snapshot = None
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return (len(self._counts),)
-
-    @property
-    def variables(self) -> Variables:
-        return self._frozen.variables
+        self._whole_or_not_at_all(self._add_factors, scopes, tables, log)
 
     @property
     def graph(self) -> Graph:
@@ -150,7 +102,7 @@ class FactorGraph:
     def table(self, factor: int, *, log: bool = False) -> np.ndarray:
         """The weights of the factor with this number, or their logs."""
         factors = self._frozen._factors
-        factor = range(len(factors))[factor]
+        factor = factors.number(factor)
         tables, source = factors.tables, factors.source[factor]
         if log or source < 0 or tables.is_log[source]:
             return factors.log_table(factor) if log else np.exp(factors.log_table(factor))
@@ -160,14 +112,10 @@ class FactorGraph:
     def neuron(self, factor: int) -> Neuron:
         """A copy of the `Neuron` that is the factor with this number, with `weights` and `bias`."""
         factors = self._frozen._factors
-        source = factors.source[range(len(factors))[factor]]
+        source = factors.source[factors.number(factor)]
         if source >= 0 or not isinstance(own := factors.structures[~source], WeightedSum):
             raise ValueError(f"factor {factor} is not a Neuron; table({factor}) gives its weights")
         return Neuron(own.weights, own.bias, threshold=own.threshold)
-
-    def states(self, variable: Any) -> list[Any]:
-        """A variable's states: their names, values or positions."""
-        return self._frozen.states(variable)
 
     def neighbors(self, variable: Any) -> list[Any]:
         """The variables that share a factor with this one."""
@@ -187,25 +135,10 @@ class FactorGraph:
     def __copy__(self: Self) -> Self:
         return self._of(self._frozen)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_snapshot": None}
-
     @classmethod
     def _of(cls: type[Self], frozen: Frozen) -> Self:
         """From parts that were checked."""
-        model, domains, labels = cls(), frozen._domains, frozen.variables.labels
-        for site, label in enumerate(labels or ()):
-            if type(label) is not int or label != site:
-                model._site_of[label] = site
-                model._has_numeric_names |= isinstance(label, numbers.Number)
-        named = np.zeros(len(domains), np.int8)
-        named[list(model._site_of.values())] = True
-        numbering = [model._kinds.setdefault(kind, len(model._kinds)) for kind in domains.kinds]
-        model._named.frombytes(named.tobytes())
-        model._kind_of.frombytes(np.array(numbering, np.int32)[domains.kind_of].tobytes())
-        model._counts.frombytes(domains.counts.tobytes())
-        model._buffer.add_list(frozen._factors)
-        model._snapshot = frozen
+        (model := cls())._thaw(frozen)
         return model
 
     @classmethod
@@ -228,82 +161,39 @@ class FactorGraph:
         labels = None if by_index else tuple(model.variables)
         return cls._of(Frozen.of(labels, domains, buffer.freeze(domains.counts)))
 
-    @property
-    def _frozen(self) -> Frozen:
-        if self._snapshot is None:
-            labels: list[Any] = list(range(len(self._counts))) if self._site_of else []
-            for name, site in self._site_of.items():
-                labels[site] = name
-            domains = Domains(tuple(self._kinds), np.array(self._kind_of))
-            factors = self._buffer.freeze(domains.counts)
-            self._snapshot = Frozen.of(tuple(labels) or None, domains, factors)
-        return self._snapshot
+    def _add_factors(self, scopes: Any, tables: Any, log: bool) -> None:
+        sites = self._scopes(scopes)
+        if not len(sites):
+            return
+        counts = np.frombuffer(self._counts, np.int32)[sites]
+        shape = tuple(counts[0].tolist())
+        if (odd := counts != counts[0]).any():
+            row = np.nonzero(odd)[0][0]
+            raise ValueError(
+                f"scopes[{row}] has variables of {tuple(counts[row].tolist())} states, but "
+                f"scopes[0] of {shape}; add factors of each shape in a call of their own"
+            )
+        if isinstance(tables, Structured):
+            return self._add_structured(sites, shape, tables, log)
+        given = table_array(tables, "tables")
+        if given.shape not in (shape, (len(sites), *shape)):
+            raise ValueError(
+                f"tables must have the shape {shape} or {(len(sites), *shape)}, not {given.shape}"
+            )
+        given = checks.weights(given, "tables", log, copy=False)
+        self._buffer.add_tables(sites, given.reshape(-1, math.prod(shape)), log)
 
-    def _grow(self, count: int, kind: States, named: bool) -> None:
-        self._named += array("b", [named]) * count
-        self._kind_of += array("i", [self._kinds.setdefault(kind, len(self._kinds))]) * count
-        self._counts += array("i", [kind.count]) * count
-        self._snapshot = None
-
-    def _is_index(self, variable: Any) -> bool:
-        if not isinstance(variable, int | np.integer):
-            return False
-        return 0 <= int(variable) < len(self._named) and not self._named[variable]
-
-    def _site(self, variable: Any) -> int:
-        if isinstance(variable, Hashable) and variable in self._site_of:
-            return self._site_of[variable]
-        if not self._is_index(variable):
-            shown = variable.item() if isinstance(variable, np.generic) else variable
-            raise ValueError(f"the model has no variable {shown!r}; add it before its factors")
-        return int(variable)
-
-    def _scope(self, scope: Any) -> list[int]:
-        if isinstance(scope, str | set | frozenset) or not np.iterable(scope):
-            raise TypeError(f"scope must be a list of variables, not {scope!r}")
-        if isinstance(scope, np.ndarray) and scope.ndim == 1 and len(scope) > 64:
-            return self._scopes(scope[None])[0].tolist()
-        sites = [self._site(variable) for variable in scope]
-        if len(set(sites)) < len(sites):
-            raise ValueError(f"scope {scope!r} holds a variable twice")
-        return sites
-
-    def _scopes(self, scopes: Any) -> np.ndarray:
-        if self._site_of and not isinstance(scopes, np.ndarray):
-            scopes = [self._scope(scope) for scope in scopes]
-            return checks.real_array(scopes, "scopes").astype(np.int32)
-        given = checks.rectangular(
-            list(scopes) if isinstance(scopes, Iterator) else scopes, "scopes"
-        )
-        if given.shape[:1] == (0,):
-            return given
-        if given.ndim != 2:
-            raise ValueError(f"scopes must have the shape (factors, arity), not {given.shape}")
-        plain = given.dtype.kind in "iu" and not self._has_numeric_names
-        plain = plain and given.size > 0 and given.min() >= 0 and given.max() < len(self._named)
-        if plain and not (self._site_of and np.frombuffer(self._named, bool)[given].any()):
-            sites = given.astype(np.int32)
-        else:
-            sites = np.array([*map(self._site, given.ravel().tolist())], np.int32)
-            sites = sites.reshape(given.shape)
-        ordered = sites if sites.shape[1] < 3 else np.sort(sites, axis=1)
-        if (twice := ordered[:, 1:] == ordered[:, :-1]).any():
-            row = np.nonzero(twice)[0][0]
-            raise ValueError(f"scopes[{row}] is {given[row].tolist()}, with a variable twice")
-        return sites
-
-    def _add_factor(self, sites: list[int], table: Any, log: bool) -> None:
-        shape = tuple(self._counts[site] for site in sites)
+    def _add_factor(self, scope: Any, table: Any, log: bool) -> None:
+        shape = tuple(map(self._counts.__getitem__, sites := self._scope(scope)))
         if isinstance(table, Structured):
             return self._add_structured(np.array([sites], np.int32), shape, table, log)
-        given = checks.real_array(table, "table")
+        given = table_array(table, "table")
         if given.shape != shape:
             raise ValueError(
                 f"table must have an axis for each variable of the scope, and so the shape "
                 f"{shape}, not {given.shape}"
             )
         self._buffer.add_table(sites, checks.weights(given, "table", log, copy=False), log)
-        self._snapshot = None
 
     def _add_structured(
         self, sites: np.ndarray, shape: tuple[int, ...], kind: Structured, log: bool
@@ -311,7 +201,8 @@ class FactorGraph:
         if log and not isinstance(kind, DistanceCost):
             raise ValueError("log=True is for tables; Cardinality takes a log=True of its own")
         structure, strengths = kind.bind(shape), np.ones(())
-        self._check_states(kind, sites)
+        if isinstance(kind, Neuron):
+            self._require_rising(sites)
         if isinstance(kind, DistanceCost):
             strengths = checks.real_array(kind.weight, "weight")
             if strengths.shape not in ((), (len(sites),)):
@@ -321,10 +212,15 @@ class FactorGraph:
                 )
             checks.value_range(strengths, "weight")
         self._buffer.add_structure(sites, structure, strengths)
-        self._snapshot = None
 
-    def _check_states(self, factor: Structured, sites: Any) -> None:
-        if isinstance(factor, Neuron) and np.size(sites):
-            kinds = list(self._kinds)
-            for kind in np.unique(np.frombuffer(self._kind_of, np.int32)[sites]):
-                factor.require_rising(kinds[kind].values)
+    def _require_rising(self, sites: np.ndarray) -> None:
+        for kind in set(np.frombuffer(self._kind_of, np.int32)[sites].ravel().tolist()):
+            Neuron.require_rising(self._kind_list[kind].values)
+
+
+def table_array(table: Any, name: str) -> np.ndarray:
+    if isinstance(table, type) and issubclass(table, Structured):
+        raise TypeError(f"{name} is the class {table.__name__}; give {table.__name__}(...) instead")
+    given = checks.real_array(table, name)
+    checks.require_size(given.ndim - (name == "tables"), checks.MAX_TABLE_AXES, name, "axes")
+    return given

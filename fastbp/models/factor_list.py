@@ -6,11 +6,13 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from fastbp import checks
 from fastbp.factors.structure import Structure
+from fastbp.kernels.assignments import add_table_logs
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,17 +39,60 @@ class Tables:
 
 
 @dataclass(frozen=True, eq=False)
-class FactorList:
-    """Factor f is on the variables ``scopes[starts[f]:starts[f + 1]]``, which all differ.
-
-    ``source[f]`` is the number of its table, which others may share, or else ~k for
-    ``structures[k]``, whose log weights are then multiplied by ``strengths[f]``. Only a
-    `Distance` has a strength other than 1.
-    """
+class Scopes:
+    """Factor f is on the variables ``scopes[starts[f]:starts[f + 1]]``, which all differ."""
 
     counts: np.ndarray  # int32: the states of each variable
     starts: np.ndarray  # int64
     scopes: np.ndarray  # int32
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    @cached_property
+    def arities(self) -> np.ndarray:
+        return np.diff(self.starts)
+
+    @property
+    def sides(self) -> np.ndarray:
+        """The states of each variable of each factor."""
+        return self.counts[self.scopes]
+
+    @cached_property
+    def table_sizes(self) -> np.ndarray:
+        """In float64, since a structured factor's may be vast."""
+        with np.errstate(over="ignore"):
+            sizes = np.multiply.reduceat(np.append(self.sides, 1.0), self.starts[:-1])
+        return np.where(self.arities > 0, sizes, 1)
+
+    def number(self, factor: Any) -> int:
+        """Check a user's index of a factor, which may count from the end."""
+        if not isinstance(factor, int | np.integer):
+            raise TypeError(
+                f"a factor goes by its number, from 0 in the order added, not by {factor!r}"
+            )
+        if not -len(self) <= factor < len(self):
+            raise IndexError(f"there is no factor {factor}: the model has {len(self):,}")
+        return int(factor) % len(self)
+
+    def scope(self, factor: int) -> np.ndarray:
+        return self.scopes[self.starts[factor] : self.starts[factor + 1]]
+
+    def shape(self, factor: int) -> tuple[int, ...]:
+        return tuple(self.counts[self.scope(factor)].tolist())
+
+    def scopes_of(self, members: np.ndarray) -> np.ndarray:
+        """(factors, arity), for factors of one arity."""
+        return self.scopes[self.starts[members, None] + np.arange(self.arities[members[0]])]
+
+
+@dataclass(frozen=True, eq=False)
+class FactorList(Scopes):
+    """``source[f]`` is the number of factor f's table, which others may share, or else ~k for
+    ``structures[k]``, whose log weights are then multiplied by ``strengths[f]``. Only a
+    `Distance` has a strength other than 1.
+    """
+
     source: np.ndarray  # int32
     strengths: np.ndarray  # float64
     tables: Tables
@@ -60,19 +105,6 @@ class FactorList:
         """With one table per factor, in order."""
         source = np.arange(len(tables), dtype=np.int32)
         return cls(counts, starts, scopes, source, np.ones(len(tables)), tables)
-
-    def __len__(self) -> int:
-        return len(self.source)
-
-    @cached_property
-    def arities(self) -> np.ndarray:
-        return np.diff(self.starts)
-
-    def scope(self, factor: int) -> np.ndarray:
-        return self.scopes[self.starts[factor] : self.starts[factor + 1]]
-
-    def shape(self, factor: int) -> tuple[int, ...]:
-        return tuple(self.counts[self.scope(factor)].tolist())
 
     def log_table(self, factor: int) -> np.ndarray:
         """Builds it, for a structured factor."""
@@ -88,14 +120,12 @@ class FactorList:
         entries = self.tables.starts[source, None] + np.arange(math.prod(shape))
         return self.tables.logs[entries].reshape(len(members), *shape)
 
-    def scopes_of(self, members: np.ndarray) -> np.ndarray:
-        """(factors, arity), for factors of one arity."""
-        return self.scopes[self.starts[members, None] + np.arange(self.arities[members[0]])]
-
     def groups(self, among: np.ndarray | None = None) -> Iterator[np.ndarray]:
         """The factors, in sets that have tables of one shape or else share a structure."""
         among = np.arange(len(self)) if among is None else among
-        for alike in equal_rows(np.column_stack([self.source.clip(max=0), self.arities])[among]):
+        for alike in equal_rows(
+            np.column_stack([self.source[among].clip(max=0), self.arities[among]])
+        ):
             members = among[alike]
             if self.source[members[0]] < 0:
                 yield members
@@ -117,21 +147,36 @@ class FactorList:
         """The same factors, where variable i is now called ``renumbered[i]``."""
         return replace(self, scopes=renumbered[self.scopes])
 
+    @cached_property
+    def shared(self) -> FactorList:
+        """With one copy of equal structures, as adding factors one at a time makes many."""
+        if len(self.structures) < 2:
+            return self
+        source, ruled = self.source.copy(), self.source < 0
+        used, which = np.unique(~source[ruled], return_inverse=True)
+        distinct: dict[Any, tuple[int, Structure]] = {}
+        numbers = [
+            distinct.setdefault(each.key, (len(distinct), each))[0]
+            for each in map(self.structures.__getitem__, used.tolist())
+        ]
+        source[ruled] = ~np.array(numbers, np.int32)[which]
+        return replace(self, source=source, structures=tuple(s for _, s in distinct.values()))
+
     def log_weight(self, positions: np.ndarray) -> np.ndarray:
         """The sum over the factors, at positions of shape (rows, variables)."""
-        total = np.zeros(len(positions))
-        for group in self.groups():
-            source, shape = self.source[group[0]], self.shape(group[0])
-            pieces = -(-len(group) * len(positions) * len(shape) // 2**22)
-            for members in np.array_split(group, min(max(pieces, 1), len(group))):
-                states = positions[:, self.scopes_of(members)]
-                if source < 0:
-                    terms = self.structures[~source].log_weight(states) * self.strengths[members]
-                else:
-                    strides = np.array([math.prod(shape[k + 1 :]) for k in range(len(shape))], int)
-                    firsts = self.tables.starts[self.source[members]]
-                    terms = self.tables.logs[firsts + states @ strides]
-                total += terms.sum(axis=1)
+        own, total = self.shared, np.zeros(len(positions))
+        groups = list(own.groups(np.flatnonzero(own.source < 0))) if own.structures else []
+        scopes = own.scopes.astype(np.int32, copy=False)
+        arrays = own.counts, own.starts, scopes, own.source, own.tables.starts, own.tables.logs
+        step = 1 + 2**22 // (1 + len(own.scopes))  # bounds memory, and lets Ctrl-C through
+        for first in range(0, len(positions), step):
+            rows, sums = positions[first : first + step], total[first : first + step]
+            add_table_logs(sums, np.ascontiguousarray(rows, np.int32), *arrays)
+            for members in groups:
+                logs = own.structures[~own.source[members[0]]].log_weight(
+                    rows[:, own.scopes_of(members)]
+                )
+                sums += (logs * own.strengths[members]).sum(axis=1)
         return total
 
 

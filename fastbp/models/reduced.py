@@ -29,7 +29,7 @@ class Reduced:
 
     @classmethod
     def of(cls, given: FactorList) -> Reduced:
-        firsts = checks.offsets(given.counts)
+        given, firsts = given.shared, checks.offsets(given.counts)
         checks.require_memory(24 * int(firsts[-1]), "the states of this model's variables")
         unary, constant = np.zeros(firsts[-1]), 0.0
         joins = given.arities > 1
@@ -84,7 +84,7 @@ def _merge(factors: FactorList, leaders: np.ndarray) -> tuple[FactorList, np.nda
     followers = followers[np.isin(leaders[followers], grown)]
     strengths = np.bincount(leaders, factors.strengths, len(leaders))
     strengths[grown] = 1
-    entries = np.multiply.reduceat(factors.counts[factors.scopes], factors.starts[:-1], dtype=float)
+    entries = factors.table_sizes
     checks.require_memory(24 * entries[grown].sum(), "the products of repeated factors")
     sizes = np.diff(factors.tables.starts)
     starts = checks.offsets(np.concatenate([sizes, entries[grown].astype(np.int64)]))

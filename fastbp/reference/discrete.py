@@ -13,7 +13,7 @@ import numpy as np
 from fastbp.inference.discrete.estimates import Bethe, Estimate, Gibbs
 from fastbp.inference.discrete.network import Network
 from fastbp.inference.discrete.start import FAINT, Start, allowed_marginals
-from fastbp.inference.discrete.sweepers import DiscreteSweeper
+from fastbp.inference.discrete.sweepers import DiscreteSweeper, backward_sweeps
 from fastbp.inference.discrete.trees import tree_order
 from fastbp.inference.options import Options
 from fastbp.inference.sweeper import HOLD
@@ -42,6 +42,8 @@ class PlainSweeper(DiscreteSweeper):
         self.network, self.schedule, self.problems = network, schedule, network.rows
         self.is_exact = schedule == "tree" and network.is_forest
         self.impossible = network.plainly_impossible
+        self.backwards = backward_sweeps(schedule, options) if method == "bp" else range(0)
+        self.done = 0
         self.kind = PlainBethe if method == "bp" else PlainGibbs
         if method == "mean_field":
             self.rules = self.kind(
@@ -66,9 +68,11 @@ class PlainSweeper(DiscreteSweeper):
             out[row] = 0
             try:
                 for number in range(0 if self.impossible[row] else count):
-                    out[row, number] = self._iterate(self.rules[row], float(damping[row]))
+                    turned = self.done + number in self.backwards
+                    out[row, number] = self._iterate(self.rules[row], float(damping[row]), turned)
             except ImpossibleError:
                 self.impossible[row] = True
+        self.done += count
         return out
 
     def solution(self) -> Estimate:
@@ -80,11 +84,13 @@ class PlainSweeper(DiscreteSweeper):
         ]
         return self.kind(self.network, np.array(rows, float), copy.copy(self.impossible))
 
-    def _iterate(self, rule: Any, damping: float) -> float:
+    def _iterate(self, rule: Any, damping: float, backwards: bool) -> float:
         if self.schedule == "parallel" and isinstance(rule, ProductFit):
             rule.latest = list(rule.marginals)
         if self.is_exact:
             residual = schedules.tree(rule, self.network.wiring.factors_outwards.tolist())
+        elif backwards:
+            residual = schedules.in_order(rule, reversed(rule.units), damping)
         elif self.schedule == "tree":
             residual = schedules.in_order(rule, tree_order(self.network).tolist(), damping)
         else:

@@ -72,7 +72,11 @@ class Propagation:
     def propose(self, f: int, damping: float) -> tuple[list[list[float]], float]:
         """Factor f's next messages, and how much they would change undamped."""
         both = list(zip(self.messages[f], self.answers(f, self.cavities(f)), strict=True))
-        change = max(self._change(a, b) for old, new in both for a, b in zip(old, new, strict=True))
+        change = max(
+            self._change(*entry)
+            for i, (old, new) in zip(self.graph.scopes[f], both, strict=True)
+            for entry in zip(old, new, self.marginal(i), strict=True)
+        )
         return [[_mix(a, b, damping) for a, b in zip(*pair, strict=True)] for pair in both], change
 
     def accept(self, f: int, messages: list[list[float]]) -> None:
@@ -98,9 +102,11 @@ class Propagation:
     def factor_term(self, f: int) -> float:
         return log_sum_exp(*self.factor_weights(f))
 
-    def _change(self, old: float, new: float) -> float:
+    def _change(self, old: float, new: float, belief: float) -> float:
         if not self.relative:
             return abs(math.exp(new) - math.exp(old))
+        if NEVER < new < old and max(math.exp(old), belief) < 1e-30:
+            return 0.0  # it may fall for ever, and no longer matters
         return float(old > NEVER) if new == NEVER else abs(new - old) / max(1, abs(new))
 
 

@@ -57,6 +57,8 @@ class Archive:
         if f"fastbp_{self.holds}" not in self:
             is_code = "format" in self or "H" in self
             hint = "; for a code's matrix, use fastbp.codes.LdpcCode.load" * is_code
+            if "mean" in self:
+                hint = "; it has plain arrays, as `fastbp ising -o` writes them: use numpy.load"
             raise ValueError(f"not a model that fastbp.save wrote{hint}")
         if (version := self.array(f"fastbp_{self.holds}", "integer", 0).item()) != VERSION:
             raise ValueError(f"format version {version} needs a newer fastbp")

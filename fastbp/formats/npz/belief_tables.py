@@ -11,10 +11,10 @@ from fastbp.formats.npz import spin_states
 from fastbp.formats.npz.archive import Archive, plain, whole_numbers
 from fastbp.formats.npz.pairwise_models import read_ising
 from fastbp.inference.beliefs import Beliefs
-from fastbp.inference.discrete.messages import FactorMessages
+from fastbp.inference.discrete.per_factor import ListedMessages
 from fastbp.inference.discrete.solution import DiscreteSolution, FactorMarginals, Stacked
 from fastbp.inference.recorded import Outline, Recorded
-from fastbp.models.factor_list import ranges
+from fastbp.models.factor_list import Scopes, ranges
 from fastbp.models.ising import Ising
 from fastbp.models.topology import Sites
 from fastbp.models.variables import Variables
@@ -32,9 +32,9 @@ def fields(beliefs: Beliefs) -> dict[str, Any]:
         "labels": plain(outline.variables.labels),
         "mask": None if sites.mask is None else sites.mask.reshape(sites.shape),
         "factors": "edges" if outline.is_pairwise else "scopes",
-        "states": outline.counts,
-        "arities": outline.arities,
-        "scopes": outline.scopes,
+        "states": outline.factors.counts,
+        "arities": outline.factors.arities.astype(np.int8 if outline.is_pairwise else np.int32),
+        "scopes": outline.factors.scopes,
         "bound": beliefs.bound,
         **{name: getattr(solution, name)() for name in ("marginals", "mean", "log_z", "energy")},
     }
@@ -64,7 +64,9 @@ def read(archive: Archive, batch: int | None) -> Recorded:
     if ising and not (is_pairwise and widest == 2 and np.array_equal(ising.edges.ravel(), scopes)):
         raise ValueError("scopes must be the edges of the Ising model")
     variables = Variables(sites, archive.labels(sites.size))
-    outline = Outline(variables, counts, arities, scopes, is_pairwise, ising)
+    outline = Outline(
+        variables, Scopes(counts, checks.offsets(arities), scopes), is_pairwise, ising
+    )
 
     def flat(name: str, entries: float) -> np.ndarray | None:
         if name not in archive:
@@ -84,7 +86,7 @@ def read(archive: Archive, batch: int | None) -> Recorded:
         results,
         archive.choice("bound", None, "exact", "lower", "upper"),
         flat("messages", counts[scopes].sum()),
-        flat("factor_marginals", outline.table_sizes.sum()),
+        flat("factor_marginals", outline.factors.table_sizes.sum()),
     )
 
 
@@ -101,24 +103,19 @@ def _outline(solution: Any) -> Outline:
     ising = model if isinstance(model, Ising) else None
     if isinstance(first, DiscreteSolution):
         ising = first.problem.ising
-    if is_pairwise := hasattr(model, "edges"):
-        arities, scopes = np.full(len(model.edges), 2, np.int8), model.edges.ravel()
-    else:
-        arities, scopes = model._factors.arities, model._factors.scopes
+    if not hasattr(model, "edges"):
+        return Outline(model.variables, model._factors, False, ising)
     counts = np.full(model._topology.size, 2) if isinstance(model, Ising) else model._domains.counts
-    return Outline(model.variables, counts, arities, scopes, is_pairwise, ising)
+    edges = Scopes(counts, np.arange(0, model.edges.size + 1, 2), model.edges.ravel())
+    return Outline(model.variables, edges, True, ising)
 
 
 def _flat_messages(messages: Any, rows: int) -> np.ndarray:
-    if isinstance(messages, FactorMessages):
-        return messages.end_to_end()
-    if isinstance(messages, np.ndarray):
-        return messages.reshape(rows, -1)
-    return _end_to_end([each for factor in messages for each in factor], rows)
+    return (messages._flat if isinstance(messages, ListedMessages) else messages).reshape(rows, -1)
 
 
 def _flat_tables(beliefs: Beliefs, outline: Outline, rows: int) -> np.ndarray | None:
-    sizes = outline.table_sizes
+    sizes = outline.factors.table_sizes
     if not outline.is_pairwise:
         structured = beliefs._solution.model._factors.source < 0
         if (sizes[structured] > LARGEST_TABLE).any():

@@ -8,9 +8,9 @@ import numpy as np
 
 from fastbp import checks
 from fastbp.factors.distance import Distance
+from fastbp.factors.neuron import Neuron, WeightedSum
 from fastbp.formats.npz import structures
 from fastbp.formats.npz.archive import Archive, plain
-from fastbp.formats.weights import table_sizes
 from fastbp.formats.words import repeats
 from fastbp.models.bayes_net import BayesNet
 from fastbp.models.discrete import Frozen
@@ -67,6 +67,9 @@ def _read_frozen(archive: Archive) -> Frozen:
     starts, source = checks.offsets(arities), source.astype(np.int32)
     factors = FactorList(domains.counts, starts, scopes, source, strengths, tables, rules)
     _check_shapes(factors)
+    neurons = np.isin(~source, [k for k, each in enumerate(rules) if isinstance(each, WeightedSum)])
+    for kind in np.unique(kind_of[scopes[np.repeat(neurons, arities)]]).tolist():
+        Neuron.require_rising(domains.kinds[kind].values)
     return Frozen.of(archive.labels(len(domains)), domains, factors)
 
 
@@ -85,7 +88,7 @@ def _read_tables(archive: Archive) -> Tables:
 def _check_shapes(factors: FactorList) -> None:
     """Factors that share a table or a structure have one shape, which is its own."""
     sources, firsts, inverse = np.unique(factors.source, return_index=True, return_inverse=True)
-    first, sides, arities = firsts[inverse], factors.counts[factors.scopes], factors.arities
+    first, sides, arities = firsts[inverse], factors.sides, factors.arities
     if (arities != arities[first]).any() or (
         sides != sides[ranges(factors.starts[first], arities)]
     ).any():
@@ -96,5 +99,5 @@ def _check_shapes(factors: FactorList) -> None:
     tabled = np.flatnonzero(factors.source >= 0)
     checks.require_size(arities[tabled].max(initial=0), checks.MAX_TABLE_AXES, "arities", "axes")
     sizes = np.diff(factors.tables.starts)[factors.source[tabled]]
-    if (bad := table_sizes(sides, arities)[tabled] != sizes).any():
+    if (bad := factors.table_sizes[tabled] != sizes).any():
         raise ValueError(f"the table of factor {tabled[bad][0]} does not suit its states")

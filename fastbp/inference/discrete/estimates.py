@@ -16,7 +16,7 @@ import numpy as np
 import scipy
 
 from fastbp import checks
-from fastbp.inference.discrete.messages import given_messages
+from fastbp.inference.discrete.messages import given_messages, normalised
 from fastbp.inference.discrete.network import Network
 from fastbp.inference.discrete.solution import DiscreteSolution
 from fastbp.kernels.wiring import add_messages, subtract_peaks
@@ -116,10 +116,8 @@ class Bethe(Estimate):
         for axis, cavity in enumerate(cavities):
             tables += _along(cavity, axis, tables.ndim)
         size = tables[0, 0].size
-        logs, _ = subtract_peaks(tables.reshape(-1, size), np.array([0, size]))
-        with np.errstate(under="ignore"):
-            weights = np.exp(logs)
-            return (weights / weights.sum(axis=1, keepdims=True)).reshape(tables.shape)
+        whole = np.array([0, size], np.int64)
+        return normalised(tables.reshape(-1, size), whole).reshape(tables.shape)
 
     def bound(self, converged: bool) -> str | None:
         is_exact = self.network.is_forest and not self.network.weights.any_gaussian

@@ -25,6 +25,7 @@ class Plan:
     order: np.ndarray  # int32
     relative: bool = False
     log_floor: float = -math.inf
+    backwards: range = range(0)  # in steps of 2: the sweeps of a call that go against `order`
 
 
 class Network:
@@ -100,9 +101,16 @@ class Network:
     def log_sums(self, form: str, unary: np.ndarray, messages: np.ndarray) -> np.ndarray:
         """Per row and factor, the log of its sum against its cavities, in this form."""
         out, status = np.empty((self.rows, len(self.factors))), np.zeros(self.rows, np.int8)
-        rows, damping = np.arange(self.rows), np.zeros(self.rows)
+        rows, damping = np.arange(self.rows, dtype=np.int64), np.zeros(self.rows)
         self.propagate(form, None, 0, unary, messages, status, damping, out, rows, Workspace())
         return out
+
+    def update_at_once(self, unary: np.ndarray, messages: np.ndarray) -> None:
+        """One undamped, parallel sweep of every row, in place."""
+        rows, plan = self.rows, Plan("parallel", np.arange(len(self.factors), dtype=np.int32))
+        arrays = np.zeros(rows, np.int8), np.zeros(rows), np.empty((rows, 1))
+        every = np.arange(rows, dtype=np.int64)
+        self.propagate("weights", plan, 0, unary, messages, *arrays, every, Workspace())
 
     def propagate(
         self,

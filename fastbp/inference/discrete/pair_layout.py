@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -13,10 +14,11 @@ from fastbp import checks
 from fastbp.factors.distance import Distance
 from fastbp.inference.discrete.network import Network
 from fastbp.inference.discrete.weights import SHORTEST_RAMP
-from fastbp.inference.ising.arithmetic import FLOAT32, FLOAT64
+from fastbp.inference.ising.arithmetic import FLOAT32, FLOAT32_TOL, FLOAT64
+from fastbp.inference.options import Options
+from fastbp.kernels.bundling import bundle_edges, interleave_less_peaks
 from fastbp.kernels.factors import BundleKernel, exp_in_place, vector_bytes
 from fastbp.kernels.ising import aligned_zeros
-from fastbp.kernels.wiring import bundle_edges, interleave_less_peaks
 from fastbp.models.factor_list import FactorList
 from fastbp.models.topology import Topology
 
@@ -91,6 +93,17 @@ class EdgeWeights:
             return cls._by_distance(np.ascontiguousarray(logs[:, : reach + 1]), source)
         return cls(logs, source if len(logs) > 1 else None, "table")
 
+    def in_lanes(self, network: Network, edges: np.ndarray, dtype: np.dtype) -> np.ndarray:
+        """Less their peaks: the one row, or (bundles, entries, lanes) for bundles of edges."""
+        if self.row_of is None:
+            return (self.logs[0] - network.weights.peaks[:1]).astype(dtype)
+        peaks, entries = np.empty(len(self.logs)), self.logs.shape[1]
+        peaks[self.row_of] = network.weights.peaks
+        checks.require_memory(edges.size * entries * dtype.itemsize, "this model's tables")
+        packed = aligned_zeros(len(edges), entries, edges.shape[1], dtype)
+        interleave_less_peaks(self.logs, peaks, self.row_of[edges], packed)
+        return packed
+
     @classmethod
     def _by_distance(cls, logs: np.ndarray, row_of: np.ndarray) -> EdgeWeights:
         reach, kind = logs.shape[1] - 1, "band"
@@ -112,23 +125,16 @@ class PairLayout:
 
     def __init__(self, network: Network, weights: EdgeWeights, dtype: np.dtype) -> None:
         self.dtype, self.q = dtype, network.problem.domains.widest
-        self.pitch = self.q + -self.q % (16 // dtype.itemsize)
-        self.bundles = bundles_of(network, vector_bytes() // dtype.itemsize)
-        count, self.lanes = self.bundles.edges.shape
-        logs = weights.logs
-        if weights.row_of is None:
-            packed = (logs[0] - network.weights.peaks[:1]).astype(dtype)
-        else:
-            peaks = np.empty(len(logs))
-            peaks[weights.row_of] = network.weights.peaks
-            checks.require_memory(count * self.lanes * logs.shape[1] * dtype.itemsize, "the tables")
-            packed = aligned_zeros(count, logs.shape[1], self.lanes, dtype)
-            interleave_less_peaks(logs, peaks, weights.row_of[self.bundles.edges], packed)
+        self.pitch, self.lanes = pitch_of(network, dtype), vector_bytes() // dtype.itemsize
+        self.bundles: Bundles = kept_with_graph(
+            network, ("bundles", self.lanes), lambda: Bundles.of(network.factors, self.lanes)
+        )
+        packed = weights.in_lanes(network, self.bundles.edges, dtype)
         powers = None
         if network.wiring.powers is not None:
-            powers = aligned_zeros(count, 1, self.lanes, dtype)
+            powers = aligned_zeros(len(self.bundles.edges), 1, self.lanes, dtype)
             powers[:, 0] = network.wiring.powers[self.bundles.edges]
-        arguments = self.q, self.pitch, weights.kind, logs.shape[1] - 1, powers
+        arguments = self.q, self.pitch, weights.kind, weights.logs.shape[1] - 1, powers
         self.kernel = BundleKernel(self.bundles.sites, exp_in_place(packed), *arguments)
 
     def new_messages(self) -> np.ndarray:
@@ -152,13 +158,20 @@ class PairLayout:
         return np.divmod(places, self.lanes)
 
 
-def bundles_of(network: Network, lanes: int) -> Bundles:
-    sites, factors = network.problem.model._sites, network.factors
+def pitch_of(network: Network, dtype: np.dtype) -> int:
+    """A variable's states, padded to a multiple of 16 bytes."""
+    q = network.problem.domains.widest
+    return q + -q % (16 // dtype.itemsize)
+
+
+def kept_with_graph(network: Network, key: Any, build: Callable[[], Any]) -> Any:
+    """For what depends on the edges alone, so that `replace` can reuse it."""
+    sites = network.problem.model._sites
     if not isinstance(sites, Topology):
-        return network.kept(("bundles", lanes), lambda _: Bundles.of(factors, lanes))
-    key = "bundles", lanes, len(factors)  # models on one topology differ only in merged repeats
+        return network.kept(key, lambda _: build())
+    key = key, len(network.factors)  # models on one topology differ only in merged repeats
     if key not in sites.layouts:
-        sites.layouts[key] = Bundles.of(factors, lanes)
+        sites.layouts[key] = build()
     return sites.layouts[key]
 
 
@@ -189,6 +202,10 @@ class Pairs:
             return None
         weights = EdgeWeights.of(factors)
         return None if weights is None else cls(weights, float(swing))
+
+    def first_dtype(self, options: Options) -> np.dtype:
+        fine = 0 < options.tol < FLOAT32_TOL if options.dtype is None else options.dtype == FLOAT64
+        return FLOAT64 if fine or self.swing > WIDEST_SWING[FLOAT32] else FLOAT32
 
     def layout(self, network: Network, dtype: np.dtype) -> PairLayout:
         key = "pair layout", dtype, vector_bytes()

@@ -12,15 +12,15 @@ import numpy as np
 from fastbp import checks
 from fastbp.inference.discrete.estimates import Bethe, Estimate
 from fastbp.inference.discrete.network import Network
-from fastbp.inference.discrete.pair_layout import FLOAT32, FLOAT64, WIDEST_SWING, PairLayout, Pairs
+from fastbp.inference.discrete.pair_layout import FLOAT64, PairLayout, Pairs
 from fastbp.inference.discrete.start import Start
 from fastbp.inference.discrete.sweepers import CALL_WORK, THREAD_WORK, DiscreteSweeper, extrapolated
-from fastbp.inference.ising.arithmetic import FLOAT32_TOL
 from fastbp.inference.options import Options
 from fastbp.inference.sweeper import HOLD
+from fastbp.kernels.bundling import interleave_less_peaks
 from fastbp.kernels.factors import exp_in_place
 from fastbp.kernels.ising import aligned_zeros
-from fastbp.kernels.wiring import extremes, interleave_less_peaks
+from fastbp.kernels.wiring import extremes
 from fastbp.parallel import Workers
 
 # Sweeps after which the beliefs are multiplied out anew, before their rounding errors add up.
@@ -102,8 +102,7 @@ class PairSweeper(DiscreteSweeper):
         self.network, self.pairs, self.schedule, self.workers = network, pairs, schedule, workers
         self.problems, self.relative = network.rows, network.needs_relative_residual(options.tol)
         self.shares_state = options.callback is None
-        fine = 0 < options.tol < FLOAT32_TOL if options.dtype is None else options.dtype == FLOAT64
-        dtype = FLOAT64 if fine or pairs.swing > WIDEST_SWING[FLOAT32] else FLOAT32
+        dtype = pairs.first_dtype(options)
         self.row_work = 2 * len(network.factors) * network.problem.domains.widest
         checks.require_memory(3 * dtype.itemsize * self.problems * self.row_work, "the messages")
         layout = pairs.layout(network, dtype)

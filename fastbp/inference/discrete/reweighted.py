@@ -14,7 +14,7 @@ from fastbp.factors.automaton import Automaton
 from fastbp.factors.distance import Distance
 from fastbp.inference.beliefs import Beliefs
 from fastbp.inference.discrete.estimates import Bethe, Estimate
-from fastbp.inference.discrete.network import Network, Plan
+from fastbp.inference.discrete.network import Network
 from fastbp.inference.discrete.pair_layout import Pairs
 from fastbp.inference.discrete.pair_sweeper import PairSweeper
 from fastbp.inference.discrete.solve import solve_with
@@ -22,7 +22,7 @@ from fastbp.inference.discrete.spins import Spins
 from fastbp.inference.discrete.sweepers import PropagationSweeper
 from fastbp.inference.options import Options
 from fastbp.inference.reweighting import Reweighting
-from fastbp.kernels.factors import Workspace, exp_in_place
+from fastbp.kernels.factors import exp_in_place
 from fastbp.kernels.wiring import subtract_peaks
 from fastbp.models.factor_list import FactorList, Tables, ranges
 
@@ -82,12 +82,7 @@ class Reweighted(Bethe):
         network, wiring, rows = self.network, self.network.wiring, self.problem.rows
         if not len(network.factors):
             return np.zeros((rows, 0))
-        fresh, plan = (
-            self.state.copy(),
-            Plan("parallel", np.arange(len(network.factors), dtype="i")),
-        )
-        scratch = np.zeros(rows, np.int8), np.zeros(rows), np.empty((rows, 1)), np.arange(rows)
-        network.propagate("weights", plan, 0, network.unary, fresh, *scratch, Workspace())
+        network.update_at_once(network.unary, fresh := self.state.copy())
         states = ranges(wiring.state_starts[wiring.scopes], wiring.slot_counts)
         logs, slots = self._beliefs[0][:, states], checks.offsets(wiring.slot_counts)
         growth = np.full_like(fresh, -np.inf)

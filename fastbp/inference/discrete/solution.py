@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,8 +15,10 @@ from fastbp import checks
 from fastbp.inference.discrete.per_factor import PerFactor
 from fastbp.inference.discrete.problem import Problem
 from fastbp.models.discrete import Discrete
-from fastbp.models.factor_list import equal_rows
+from fastbp.models.factor_list import FactorList, equal_rows
 from fastbp.models.pairwise import Pairwise
+
+BLOCK_ENTRIES = 1 << 17
 
 
 class DiscreteSolution(ABC):
@@ -36,9 +38,9 @@ class DiscreteSolution(ABC):
     @abstractmethod
     def log_z(self) -> np.ndarray: ...
 
-    @abstractmethod
     def mean_log_factors(self) -> np.ndarray:
-        """The mean of the sum of the log weights of `problem.factors`."""
+        """The mean of the sum of the log weights of `problem.factors`; or override `energy`."""
+        raise NotImplementedError
 
     @abstractmethod
     def bound(self, converged: bool) -> str | None: ...
@@ -56,15 +58,15 @@ class DiscreteSolution(ABC):
         return self.flat[:, starts[site] : starts[site + 1]].copy()
 
     def marginals(self) -> np.ndarray:
-        return self._on_sites(self.problem.domains.padded(self.flat.copy()))
+        return self.model._sites.shaped(self.problem.domains.padded(self.flat.copy()))
 
     def mean(self) -> np.ndarray:
         domains = self.problem.domains
         if len(domains.kinds) == 1:
             numbers = domains.kinds[0].numbers.astype(self.flat.dtype)
-            return self._on_sites(domains.padded(self.flat) @ numbers)
+            return self.model._sites.shaped(domains.padded(self.flat) @ numbers)
         terms = self.flat * domains.all_numbers
-        return self._on_sites(np.add.reduceat(terms, domains.starts[:-1], axis=1))
+        return self.model._sites.shaped(np.add.reduceat(terms, domains.starts[:-1], axis=1))
 
     def energy(self) -> np.ndarray:
         own = mean_of_logs(self.flat, self.problem.unary)
@@ -75,12 +77,14 @@ class DiscreteSolution(ABC):
         model, given = self.model, self.model._factors
         rows = 0 if self.batch is None else slice(None)
         if not isinstance(model, Pairwise):
-            return FactorMarginals(self, rows)
+            return FactorMarginals(given, self, rows)
         q, loops = model._q, model._is_loop
-        tables = np.zeros((self.problem.rows, len(model.edges), q, q), self.flat.dtype)
-        if len(given):
-            between = slice(None) if loops is None else ~loops
-            tables[:, between] = self.given_tables(np.arange(len(given)))
+        shape = self.problem.rows, len(model.edges), q, q
+        checks.require_memory(self.flat.itemsize * math.prod(shape), "these edges' marginals")
+        tables = np.zeros(shape, self.flat.dtype)
+        between = np.arange(len(given)) if loops is None else np.flatnonzero(~loops)
+        for block in _blocks(np.full(len(given), self.problem.rows * q * q)):
+            tables[:, between[block]] = self.given_tables(block)
         if loops is not None:
             own = self.problem.domains.padded(self.flat)[:, model.edges[loops, 0]]
             tables[:, loops] = own[..., None] * np.eye(q)
@@ -100,7 +104,7 @@ class DiscreteSolution(ABC):
         homes = self.model._reduced.home[members]
         axes = (scopes[:, :, None] == factors.scopes_of(homes)[:, None]).argmax(axis=2)
         tables = np.empty((self.problem.rows, len(members), *shape), self.flat.dtype)
-        for alike in equal_rows(axes):
+        for alike in equal_rows(np.column_stack([factors.source[homes].clip(max=0), axes])):
             tables[:, alike] = self.tables(homes[alike]).transpose(0, 1, *(axes[alike[0]] + 2))
         return tables
 
@@ -110,25 +114,32 @@ class DiscreteSolution(ABC):
             raise TypeError("only an Ising model has correlations; see factor_marginals")
         return ising._correlations(self.factor_marginals())
 
-    def _on_sites(self, values: np.ndarray) -> np.ndarray:
-        if (mask := self.model._sites.mask) is not None:
-            values[:, ~mask] = np.nan
-        return values.reshape(len(values), *self.model.shape, *values.shape[2:])
 
-
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class FactorMarginals(PerFactor):
+    """Worked out when asked for, since a structured factor's may be vast."""
+
+    _scopes: FactorList
     _solution: DiscreteSolution
     _rows: int | slice
-
-    def __len__(self) -> int:
-        return len(self._solution.model._factors)
 
     def _of(self, factor: int) -> Any:
         return self._solution.given_tables(np.array([factor]))[self._rows, 0]
 
-    def __repr__(self) -> str:
-        return f"<the marginals of {len(self)} factors>"
+    def __iter__(self) -> Iterator[np.ndarray]:
+        for block in _blocks(self._scopes.table_sizes * self._solution.problem.rows):
+            found: dict[int, np.ndarray] = {}
+            for members in self._scopes.groups(block):
+                tables = self._solution.given_tables(members).swapaxes(0, 1)[:, self._rows]
+                found.update(zip(members.tolist(), tables, strict=True))
+            yield from map(found.pop, block.tolist())
+
+
+def _blocks(sizes: np.ndarray) -> list[np.ndarray]:
+    """The indices of tables with so many entries, in runs that stay in cache."""
+    stretch = np.cumsum(sizes.clip(max=BLOCK_ENTRIES)) // BLOCK_ENTRIES
+    cuts = np.flatnonzero((np.diff(stretch) > 0) | (sizes[:-1] >= BLOCK_ENTRIES)) + 1
+    return np.split(np.arange(len(sizes)), cuts) if len(sizes) else []
 
 
 @dataclass(frozen=True)

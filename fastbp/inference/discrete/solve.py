@@ -12,6 +12,7 @@ from fastbp.inference.discrete.estimates import Estimate, Gibbs
 from fastbp.inference.discrete.feasible import feasible_start
 from fastbp.inference.discrete.network import Network
 from fastbp.inference.discrete.pair_layout import Pairs
+from fastbp.inference.discrete.pair_mean_field import PairMeanFieldSweeper
 from fastbp.inference.discrete.pair_sweeper import PairSweeper
 from fastbp.inference.discrete.problem import Problem
 from fastbp.inference.discrete.spins import Spins
@@ -30,7 +31,10 @@ def solve(method: str, problem: Problem, options: Options) -> Beliefs:
     if options.schedule != "tree" and (spins := Spins.of(network, options)):
         return spins.solve(method, network, options)
     if method == "mean_field":
-        return solve_with(MeanFieldSweeper, method, network, options)
+        in_lanes = PairMeanFieldSweeper.suits(network, options)
+        return solve_with(
+            PairMeanFieldSweeper if in_lanes else MeanFieldSweeper, method, network, options
+        )
     schedule = options.schedule_for(method, lambda: network.is_forest)
     in_bundles = schedule in ("sequential", "parallel") and Pairs.of(network)
     return solve_with(PairSweeper if in_bundles else PropagationSweeper, method, network, options)

@@ -16,7 +16,7 @@ from fastbp import checks
 from fastbp.inference.beliefs import Beliefs
 from fastbp.inference.discrete.messages import given_messages
 from fastbp.inference.discrete.network import Network
-from fastbp.inference.discrete.solution import DiscreteSolution, mean_of_logs
+from fastbp.inference.discrete.solution import DiscreteSolution
 from fastbp.inference.discrete.start import flat_marginals, saved_messages
 from fastbp.inference.ising import solve as ising
 from fastbp.inference.ising.problem import Problem
@@ -161,9 +161,6 @@ class SpinSolution(DiscreteSolution):
 
     def energy(self) -> np.ndarray:
         return self.spins.energy - self.constant
-
-    def mean_log_factors(self) -> np.ndarray:
-        return -self.energy() - mean_of_logs(self.flat, self.problem.unary) - self.problem.constant
 
     def bound(self, converged: bool) -> str | None:
         return self.spins.bound

@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 from fastbp import checks
 from fastbp.inference.beliefs import Beliefs
 from fastbp.inference.discrete.estimates import Bethe
-from fastbp.inference.discrete.network import Network, Plan
+from fastbp.inference.discrete.network import Network
 from fastbp.inference.options import Options
 from fastbp.inference.recorded import Recorded
-from fastbp.kernels.factors import Workspace
+from fastbp.kernels.wiring import normalise_pieces
 from fastbp.models.discrete import Discrete
 
 # What a start gives a state that it rules out. Only the model may prove a zero.
@@ -40,25 +40,22 @@ class Start:
         if self.saved is not None:
             messages[:] = self.saved
             return messages
-        rows, unary = network.rows, np.empty_like(network.unary)
+        unary = np.empty_like(network.unary)
         np.log(np.maximum(self.marginals, FAINT, dtype=np.float64), out=unary)
-        plan = Plan("parallel", np.arange(len(network.factors), dtype=np.int32))
-        scratch = np.zeros(rows, np.int8), np.zeros(rows), np.empty((rows, 1)), np.arange(rows)
-        network.propagate("weights", plan, 0, unary, messages, *scratch, Workspace())
+        network.update_at_once(unary, messages)
         return messages
 
 
 def allowed_marginals(network: Network, start: Start | None) -> np.ndarray:
     """Mean field's start, which gives nothing to a state that its variable's own weights forbid."""
     allowed, domains = network.unary > -np.inf, network.problem.domains
-    weights = allowed * (np.float64(1) if start is None else start.marginals.astype(np.float64))
-
-    def sums() -> np.ndarray:
-        return np.repeat(np.add.reduceat(weights, domains.starts[:-1], axis=1), domains.counts, 1)
-
-    if start is not None:
-        np.copyto(weights, allowed, where=sums() == 0)
-    return weights / sums()
+    weights = allowed * (
+        np.float64(1) if start is None else start.marginals.astype(np.float64, copy=False)
+    )
+    if start is not None and not weights.all():
+        sums = np.add.reduceat(weights, domains.starts[:-1], axis=1)
+        np.copyto(weights, allowed, where=np.repeat(sums == 0, domains.counts, axis=1))
+    return normalise_pieces(weights, domains.starts)
 
 
 def starting_point(network: Network, options: Options) -> Start | None:
@@ -72,8 +69,7 @@ def starting_point(network: Network, options: Options) -> Start | None:
         # One draw serves a whole batch, so that no row depends on its place in it.
         domains = model._domains
         draws = checks.generator(options.rng).exponential(size=domains.total)
-        sums = np.add.reduceat(draws, domains.starts[:-1])
-        return Start((draws / np.repeat(sums, domains.counts))[None])
+        return Start(normalise_pieces(draws[None], domains.starts))
     earlier: Any = init._solution if isinstance(init, Beliefs) else None
     if isinstance(earlier, Bethe) and earlier.network.has_the_slots_of(network):
         start = Start(earlier.flat, earlier)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,12 @@ from fastbp.inference.discrete.estimates import Bethe, Estimate, Gibbs
 from fastbp.inference.discrete.network import Network, Plan
 from fastbp.inference.discrete.start import Start, allowed_marginals
 from fastbp.inference.discrete.trees import tree_order
+from fastbp.inference.discrete.weights import Packed, Weights, with_rising_scopes
+from fastbp.inference.discrete.wiring import Wiring
 from fastbp.inference.options import Options
 from fastbp.inference.sweeper import HOLD, Sweeper
 from fastbp.kernels.factors import STATUS, Workspace, mean_field
+from fastbp.models.factor_list import FactorList
 from fastbp.parallel import Workers
 
 # Numbers touched in one call: about a tenth of a second.
@@ -22,6 +26,9 @@ CALL_WORK = 1 << 26
 THREAD_WORK = 1 << 18
 # An extrapolation leaves at least this share of a probability.
 LEAST_SHARE = 0.25
+# Against the order of the factors, news moves one factor a sweep, so by default some sweeps go
+# backwards. Not the first, in which easy models converge; nor late ones, which accelerate better.
+BACKWARD_SWEEPS = range(16, 128, 2)
 
 
 class DiscreteSweeper(Sweeper):
@@ -35,15 +42,16 @@ class _RowSweeper(DiscreteSweeper):
 
     state: np.ndarray
 
-    def __init__(self, network: Network, form: str, workers: Workers) -> None:
+    def __init__(self, network: Network, workers: Workers) -> None:
         self.network, self.workers, self.problems = network, workers, network.rows
         self.status = np.where(network.plainly_impossible, STATUS["impossible"], 0).astype(np.int8)
-        packed = network.packed(form)
-        self.row_work = (
-            8 * network.wiring.entries + len(packed.logs) + 4 * packed.layers + packed.scratch + 64
-        )
+        self.row_work = self.work_per_row()
         self.stride = max(1, min(CALL_WORK // self.row_work // min(self.problems, 64), 256))
         self.workspaces: list[Workspace] = []
+
+    @abstractmethod
+    def work_per_row(self) -> int:
+        """The numbers that a sweep touches, roughly."""
 
     @abstractmethod
     def run(self, tol: float, damping: np.ndarray, out: np.ndarray, *task: Any) -> None:
@@ -81,7 +89,7 @@ class PropagationSweeper(_RowSweeper):
         workers: Workers,
         start: Start | None,
     ) -> None:
-        super().__init__(network, "weights", workers)
+        super().__init__(network, workers)
         self.is_exact = schedule == "tree" and network.is_forest
         if self.is_exact:
             start, self.stride = None, 1
@@ -89,12 +97,18 @@ class PropagationSweeper(_RowSweeper):
         order = tree_order(network) if schedule == "tree" else in_turn
         relative = network.needs_relative_residual(options.tol)
         self.plan = Plan(schedule, order, relative, network.log_floor())
+        self.options, self.done = options, 0
         self.state = network.uniform_messages() if start is None else start.messages(network)
 
     def sweep(self, count: int, damping: np.ndarray, tol: float) -> np.ndarray:
         if self.is_exact:  # two passes are exact only undamped
             return 0 * super().sweep(count, np.floor(damping), tol)
+        backwards = backward_sweeps(self.plan.schedule, self.options, self.done)
+        self.plan, self.done = replace(self.plan, backwards=backwards), self.done + count
         return super().sweep(count, damping, tol)
+
+    def work_per_row(self) -> int:
+        return 8 * self.network.wiring.entries + self.network.packed("weights").work
 
     def run(self, tol: float, damping: np.ndarray, out: np.ndarray, *task: Any) -> None:
         arrays = self.network.unary, self.state, self.status, damping, out
@@ -120,17 +134,29 @@ class MeanFieldSweeper(_RowSweeper):
         workers: Workers,
         start: Start | None,
     ) -> None:
-        super().__init__(network, "costs", workers)
+        super().__init__(network, workers)
         order = np.arange(len(network.problem.domains), dtype=np.int32)
         self.plan = Plan(
             schedule, network.wiring.variables_outwards if schedule == "greedy" else order
         )
-        self.forms = network.packed("costs"), network.packed("forbidden")
         self.state = allowed_marginals(network, start)
+
+    def work_per_row(self) -> int:
+        wiring, costs, _ = self._packed()
+        return 8 * wiring.entries + costs.work
 
     def run(self, tol: float, damping: np.ndarray, out: np.ndarray, *task: Any) -> None:
         arrays = self.network.unary, self.state, self.status, damping, out
-        mean_field(self.network.wiring, *self.forms, self.plan, tol, *arrays, *task)
+        mean_field(*self._packed(), self.plan, tol, *arrays, *task)
+
+    def _packed(self) -> tuple[Wiring, Packed, Packed]:
+        def pack(factors: FactorList) -> tuple[Wiring, Packed, Packed]:
+            wiring, weights = self.network.wiring, self.network.weights
+            if (rising := with_rising_scopes(factors)) is not factors:
+                wiring, weights = Wiring(rising), Weights(rising)
+            return wiring, weights.packed("costs", wiring), weights.packed("forbidden", wiring)
+
+        return self.network.kept("mean field", pack)
 
     def solution(self) -> Estimate:
         return Gibbs(self.network, self.state.copy(), self.impossible)
@@ -142,6 +168,13 @@ class MeanFieldSweeper(_RowSweeper):
         rows = np.flatnonzero(factors)
         ahead = extrapolated(self.state, mark, factors[:, None])
         self.state[rows] = allowed_marginals(self.network, Start(ahead))[rows]
+
+
+def backward_sweeps(schedule: str, options: Options, done: int = 0) -> range:
+    """Counted from the next, after so many."""
+    if schedule != "sequential" or options.schedule or options.damping is not None:
+        return range(0)
+    return range(BACKWARD_SWEEPS.start - done, BACKWARD_SWEEPS.stop - done, 2)
 
 
 def extrapolated(now: np.ndarray, before: np.ndarray, factor: Any) -> np.ndarray:

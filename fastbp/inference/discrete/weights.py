@@ -8,7 +8,7 @@ Each factor f is scaled by its peak, and packed in one of four *forms*:
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -26,6 +26,8 @@ from fastbp.models.factor_list import FactorList
 LOWEST_PLAIN = -650
 # From this reach on, a linear cost is quicker as a ramp than as a band.
 SHORTEST_RAMP = 6
+# From this many variables on, mean field gains by sorting a scope.
+LONG_SCOPE = 24
 
 
 def _log_costs(logs: np.ndarray) -> np.ndarray:
@@ -49,7 +51,12 @@ class Packed:
     logs: np.ndarray
     scratch: int
     layers: int
+    visits: int  # the weights that a sweep reads, of which factors may share some
     fits_float64: bool
+
+    @property
+    def work(self) -> int:
+        return self.visits + 4 * self.layers + self.scratch + 64
 
     @cached_property
     def plain(self) -> np.ndarray:
@@ -88,6 +95,25 @@ class Weights:
         return self._packed[form]
 
 
+def with_rising_scopes(factors: FactorList) -> FactorList:
+    """The same function. Mean field walks a trellis from each variable to the next by index."""
+    scopes, source, structures = factors.scopes.copy(), factors.source.copy(), [*factors.structures]
+    for factor in np.flatnonzero((source < 0) & (factors.arities >= LONG_SCOPE)).tolist():
+        own, scope = (
+            structures[~source[factor]],
+            scopes[slice(*factors.starts[factor : factor + 2])],
+        )
+        if isinstance(own, TrellisStructure) and own.exchangeable:
+            order = np.argsort(scope[: own.exchangeable])
+            scope[: len(order)] = scope[order]
+            if (changed := own.exchanged(order)) is not own:
+                source[factor] = ~len(structures)
+                structures.append(changed)
+    if np.array_equal(scopes, factors.scopes):
+        return factors
+    return replace(factors, scopes=scopes, source=source, structures=tuple(structures))
+
+
 def _range_of(structure: object) -> tuple[float, float, bool]:
     if isinstance(structure, Distance):
         return -structure.costs.min(), -structure.costs.max(), False
@@ -109,7 +135,7 @@ class _Packer:
         checks.require_memory(40 * len(tables.values), "this model's tables")
         shifted = tables.logs - np.repeat(weights.table_peaks, np.diff(tables.starts))
         self.logs, self.size = [FORMS[form](shifted)], len(shifted)
-        self.layers = 0
+        self.layers, self.visits = 0, int(np.diff(tables.starts)[factors.source[is_table]].sum())
         self.links, self.link_count = [np.zeros(1, np.int64)], 1
         for members in factors.groups(np.flatnonzero(~is_table)) if factors.structures else ():
             structure = factors.structures[~factors.source[members[0]]]
@@ -131,6 +157,7 @@ class _Packer:
             *arrays,
             self.scratch,
             self.layers,
+            self.visits,
             bool(self.fits),
         )
 
@@ -150,6 +177,9 @@ class _Packer:
             self.layout[members] = reach
         else:
             unit = distance.log_table().ravel()
+        self.visits += (
+            len(members) * len(unit) * (distance.counts[0] if len(unit) == reach + 1 else 1)
+        )
         logs = np.outer(distinct, unit) - self.weights.peaks[members[firsts], None]
         self.places[members] = self._add_logs(FORMS[self.form](logs)) + which * len(unit)
 
@@ -158,6 +188,7 @@ class _Packer:
         if not neuron.is_gaussian or self.form in ("costs", "forbidden"):
             self.places[members] = self._add_logs(FORMS[self.form](neuron.log_table()))
             self.scratch = max(self.scratch, 2 * neuron.size)
+            self.visits += len(members) * neuron.size
             return
         flags = [neuron.threshold, self.form == "weighted_costs"]
         numbers = np.append([neuron.bias, neuron.tie], neuron.weights)
@@ -168,15 +199,16 @@ class _Packer:
 
     def _add_trellis(self, trellis: Trellis, members: np.ndarray) -> None:
         nodes, arity = len(trellis.log_start), len(trellis.step_of)
-        lengths = np.array([len(step.source) for step in trellis.steps])
+        lengths = trellis.lengths
         firsts = checks.offsets(lengths)[:-1]
         steps = np.column_stack([1 + 3 * arity + 3 * firsts, lengths, 2 * nodes + firsts])
-        moves = [np.column_stack(step[:3]).ravel() for step in trellis.steps]
-        logs = [trellis.log_start, trellis.log_final, *(step.log_weight for step in trellis.steps)]
+        moves = np.column_stack(trellis.moves[:3]).ravel()
+        logs = [trellis.log_start, trellis.log_final, trellis.moves.log_weight]
         self.kinds[members], self.layout[members] = KINDS["trellis"], self.link_count
         self.places[members] = self._add_logs(np.concatenate(logs))
-        self.links.append(np.concatenate([[nodes], steps[trellis.step_of].ravel(), *moves]))
+        self.links.append(np.concatenate([[nodes], steps[trellis.step_of].ravel(), moves]))
         self.link_count += len(self.links[-1])
+        self.visits += len(members) * (int(lengths[trellis.step_of].sum()) + arity * nodes)
         self.layers += len(members) * (arity + 1) * nodes * (arity >= LONG_TRELLIS)
         self.scratch = max(self.scratch, (arity + 2) * nodes)
         checks.require_memory(24 * self.scratch, f"a structured factor on {arity:,} variables")
