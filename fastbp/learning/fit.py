@@ -23,6 +23,7 @@ from fastbp.learning.sums import ExactCounts, Method, exact_log_z, method_of
 from fastbp.learning.tying import Tying, listed
 from fastbp.models.bayes_net import BayesNet
 from fastbp.models.factor_list import FactorList
+from fastbp.models.ising import Ising
 
 AnyModel = TypeVar("AnyModel", bound=Model)
 
@@ -244,6 +245,8 @@ def _start(parameters: Parameters, tying: Tying, data: Data, rng: np.random.Gene
 
 def _scale(parameters: Parameters, tying: Tying, data: Data) -> np.ndarray:
     """The root mean square of each parameter's statistic, roughly, to even out the curvature."""
+    if isinstance(parameters.model, Ising):
+        return np.sqrt(tying.sizes)
     factors = parameters.graph._factors
     sizes = np.diff(factors.tables.starts)
     uses = np.bincount(factors.source[factors.source >= 0], minlength=len(sizes))

@@ -10,12 +10,13 @@ import warnings
 from collections.abc import Callable
 
 import numpy as np
+from scipy import sparse
 
 from fastbp import checks
 from fastbp.errors import ConvergenceWarning
 from fastbp.inference.beliefs import Beliefs
 from fastbp.kernels import learning as kernels
-from fastbp.learning.data import Data, as_evidence, chunks
+from fastbp.learning.data import CHUNK_NUMBERS, Data, as_evidence, chunks
 from fastbp.learning.parameters import Parameters
 from fastbp.learning.sums import ExactCounts, Method, table_bases
 from fastbp.models.domains import UNSEEN
@@ -130,9 +131,9 @@ def pseudolikelihood(parameters: Parameters, data: Data) -> Objective:
             f"pseudolikelihood needs complete rows, but row {data.incomplete.numbers.min()} of "
             "data hides a variable; use method='chain', or another"
         )
-    model, factors, size = parameters.model, parameters.graph._factors, data.positions.shape[1]
-    if isinstance(model, Ising) and 2 * len(model.edges) >= DENSE_SHARE * size**2:
-        return _dense_pseudolikelihood(parameters, data)
+    if isinstance(parameters.model, Ising):
+        return _spin_pseudolikelihood(parameters, data)
+    factors = parameters.graph._factors
     # Structured factors become tables that are not fitted.
     extra = [each.log_table().ravel() for each in factors.structures]
     firsts = len(parameters.owner) + checks.offsets(np.array([len(each) for each in extra], int))
@@ -148,24 +149,38 @@ def pseudolikelihood(parameters: Parameters, data: Data) -> Objective:
     return objective
 
 
-def _dense_pseudolikelihood(parameters: Parameters, data: Data) -> Objective:
+def _spin_pseudolikelihood(parameters: Parameters, data: Data) -> Objective:
+    """With J as a matrix, dense or sparse, and the spins as (sites, rows)."""
     size, sites = data.positions.shape[1], parameters.blocks["h"].ravel()
     edges = len(parameters.blocks["J"])
     first, second = parameters.spin_pairs
+    is_dense = 2 * edges >= DENSE_SHARE * size**2
+    signs = 2 * data.positions.astype(np.int8) - 1
+    blocks = [
+        (np.ascontiguousarray(signs[rows].T), data.shares[rows])
+        for rows in chunks(len(data), min((8 if is_dense else 64) * size, CHUNK_NUMBERS // 8))
+    ]
 
     def objective(values: np.ndarray) -> tuple[float, np.ndarray]:
-        J, products = np.zeros((2, size, size))
-        J[first, second] = J[second, first] = values[:edges]
-        total, gradient = 0.0, np.zeros(len(values))
-        for rows in chunks(len(data), 32 * size):
-            spins, shares = 2.0 * data.positions[rows] - 1, data.shares[rows]
-            agreement = (spins * (spins @ J + values[sites])).clip(-300, 300)
-            odds = np.exp(-2 * agreement)
-            total -= float(shares @ np.log1p(odds).sum(axis=1))
-            surprise = odds / (1 + odds) * spins * (2 * shares[:, None])
-            products += surprise.T @ spins
-            gradient[sites] += surprise.sum(axis=0)
-        gradient[:edges] = products[first, second] + products[second, first]
+        upper = sparse.coo_array((values[:edges], (first, second)), (size, size))
+        lower, total, gradient = upper.T, 0.0, np.zeros(len(values))
+        if is_dense:
+            J, products = upper.toarray() + lower.toarray(), np.zeros((size, size))
+        for block, shares in blocks:
+            spins = block.astype(float)
+            field = (J @ spins if is_dense else upper @ spins + lower @ spins) + values[sites, None]
+            odds = np.exp((-2 * spins * field).clip(-600, 600))
+            total -= float(np.log1p(odds).sum(axis=0) @ shares)
+            surprise = odds / (1 + odds) * spins * (2 * shares)
+            gradient[sites] += surprise.sum(axis=1)
+            if is_dense:
+                products += surprise @ spins.T
+            else:
+                for own, other in ((first, second), (second, first)):
+                    pairs = surprise.take(own, 0), spins.take(other, 0)
+                    gradient[:edges] += np.einsum("er,er->e", *pairs)
+        if is_dense:
+            gradient[:edges] = products[first, second] + products[second, first]
         return total, gradient
 
     return objective

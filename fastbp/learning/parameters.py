@@ -16,6 +16,7 @@ from fastbp import checks
 from fastbp.factors.distance import Distance
 from fastbp.inference.discrete.problem import Model
 from fastbp.models.discrete import Frozen
+from fastbp.models.domains import Domains, States
 from fastbp.models.factor_graph import FactorGraph
 from fastbp.models.factor_list import FactorList, Tables, equal_rows
 from fastbp.models.ising import Ising
@@ -51,6 +52,10 @@ class Parameters:
     def factors(self, values: np.ndarray) -> FactorList:
         factors = self.graph._factors
         return replace(factors, tables=replace(factors.tables, values=self.logs(values)))
+
+    def filled(self) -> Parameters:
+        """With the given values in the tables of `graph`."""
+        return replace(self, graph=replace(self.graph, _factors=self.factors(self.values)))
 
     @property
     def spin_pairs(self) -> np.ndarray:
@@ -96,14 +101,14 @@ def _of_ising(model: Ising) -> Parameters:
         model, topology = full.replace(J=0.0), full._topology
     edges, fields = topology.edge_count, model.h.ravel().astype(np.float64)
     sites = np.arange(topology.size) if topology.mask is None else np.flatnonzero(topology.mask)
-    graph = model.to_factor_graph()._frozen
     owner = np.append(np.repeat(np.arange(edges), 4), np.repeat(edges + sites, 2))
     signs = np.append(np.tile([1.0, -1, -1, 1], edges), np.tile([-1.0, 1], len(sites)))
-    if model._constant:  # its factor is last, and no value's
-        graph = replace(graph, _factors=graph._factors.take(np.arange(edges + len(sites))))
-        tables = graph._factors.tables
-        pool = Tables(tables.values[:-1], tables.starts[:-1], tables.is_log[:-1])
-        graph = replace(graph, _factors=replace(graph._factors, tables=pool))
+    ends = topology.edges if topology.mask is None else np.searchsorted(sites, topology.edges)
+    starts = checks.offsets(np.repeat([2, 1], [edges, len(sites)]))
+    domains = Domains.alike(len(sites), States.from_user(model.values))
+    scopes = np.append(ends, np.arange(len(sites))).astype(np.int32)
+    tables = Tables(signs, 2 * starts, np.ones(len(starts) - 1, bool))
+    graph = Frozen.of(None, domains, FactorList.of_tables(domains.counts, starts, scopes, tables))
 
     def build(values: np.ndarray) -> Ising:
         given = np.where(np.isinf(values), values, values / beta)
@@ -112,7 +117,7 @@ def _of_ising(model: Ising) -> Parameters:
     values = np.append(beta * model.J, np.where(np.isinf(fields), fields, beta * fields))
     indices = np.arange(len(values))
     blocks = {"J": indices[:edges, None], "h": edges + sites[:, None]}
-    return Parameters(model, graph, values, indices < edges, owner, signs, build, blocks)
+    return Parameters(model, graph, values, indices < edges, owner, signs, build, blocks).filled()
 
 
 def _of_pairwise(model: Pairwise) -> Parameters:
@@ -142,8 +147,9 @@ def _of_pairwise(model: Pairwise) -> Parameters:
 
     blocks = {"pairwise": pairwise.reshape(-1, 1 if model._cost else q * q), "unary": unary}
     joins, owner = np.bincount(place, found.is_coupling, len(start)) > 0, place[found.owner]
-    found = Parameters(model, found.graph, start, joins, owner, found.coefficient, build, blocks)
-    return replace(found, graph=replace(found.graph, _factors=found.factors(start)))
+    return Parameters(
+        model, found.graph, start, joins, owner, found.coefficient, build, blocks
+    ).filled()
 
 
 def _of_graph(model: FactorGraph, per_factor: bool = False) -> Parameters:
