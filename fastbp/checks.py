@@ -33,6 +33,8 @@ _MEMORY = math.inf  # a lower limit, for tests
 
 
 def rectangular(value: Any, name: str) -> np.ndarray:
+    if isinstance(value, range):
+        require_memory(40 * len(value), name)
     try:
         return np.asarray(value)
     except ValueError as error:
@@ -69,8 +71,13 @@ def read_only(array: np.ndarray) -> np.ndarray:
     return array
 
 
-def value_range(array: np.ndarray, name: str, *, infinite: bool = False) -> tuple[float, float]:
-    """The least and greatest finite value. Refuses NaN, and infinities unless allowed."""
+def value_range(
+    array: np.ndarray, name: str, *, infinite: bool = False, origin: Any = 0
+) -> tuple[float, float]:
+    """The least and greatest value. Refuses NaN, and infinities unless they count as 0.
+
+    `origin` is where the array begins in the one that `name` names.
+    """
     if array.size == 0:
         return 0.0, 0.0
     if array.size < 1024:  # a reduction takes longer to start than these do to finish
@@ -79,14 +86,14 @@ def value_range(array: np.ndarray, name: str, *, infinite: bool = False) -> tupl
         low, high = float(array.min()), float(array.max())
     if low >= -MAX_MAGNITUDE and high <= MAX_MAGNITUDE:
         return low, high
-    if infinite and not np.isnan(low) and np.isinf(array).any():
-        return value_range(array[np.isfinite(array)], name)
+    if infinite and (pinned := np.isinf(array)).any():
+        array = np.where(pinned, 0, array)
+        with contextlib.suppress(ValueError):
+            return value_range(array, name)
     bad = ~(np.abs(array, dtype=np.float64) <= MAX_MAGNITUDE)
-    if infinite:
-        bad &= ~np.isinf(array)
     also = ", or ±inf" if infinite else ""
     raise ValueError(
-        f"{_first(bad, array, name)}; "
+        f"{_first(bad, array, name, origin)}; "
         f"{name} must be a number of size at most {MAX_MAGNITUDE:g}{also}"
     )
 
@@ -167,9 +174,9 @@ def common_batch(sizes: dict[str, int | None]) -> int | None:
     return given.pop() if given else None
 
 
-def _first(bad: np.ndarray, array: np.ndarray, name: str) -> str:
+def _first(bad: np.ndarray, array: np.ndarray, name: str, origin: Any = 0) -> str:
     at = np.unravel_index(np.argmax(bad), array.shape)
-    where = f"[{', '.join(map(str, at))}]" if at else ""
+    where = f"[{', '.join(map(str, np.add(at, origin)))}]" if at else ""
     return f"{name}{where} is {'NaN' if np.isnan(array[at]) else array[at]}"
 
 
@@ -198,7 +205,7 @@ def code_length(n: Any) -> int:
 
 
 def one_of(value: Any, name: str, choices: tuple[Any, ...]) -> None:
-    if value not in choices:
+    if getattr(value, "ndim", 0) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
 
 
@@ -218,6 +225,8 @@ def options(kind: type[Options], function: str, given: dict[str, Any]) -> Option
 
 
 def generator(rng: Any) -> np.random.Generator:
+    if isinstance(rng, np.ndarray | range):
+        require_size(len(rng) if isinstance(rng, range) else rng.size, 1 << 16, "rng", "seeds")
     try:
         return np.random.default_rng(rng)
     except (TypeError, ValueError) as error:

@@ -199,7 +199,7 @@ def what_cannot_be_split_is_refused(comm):
 def bad_input_on_one_rank_is_raised_on_all(comm):
     field, is_last = random(12, 14), comm.rank == comm.size - 1
     field[11, 5] = np.nan
-    with pytest.raises(ValueError, match=r"h\[\d+:12, 0:14\]\[\d+, 5\] is NaN"):
+    with pytest.raises(ValueError, match=r"h\[11, 5\] is NaN"):
         SplitIsing((12, 14), 0.3, field, comm=comm)
     with pytest.raises((RuntimeError, ZeroDivisionError), match="division by zero"):
         SplitIsing((12, 14), 0.3, lambda part: field[part] * 0 + 1 / (not is_last), comm=comm)
@@ -214,6 +214,8 @@ def bad_input_on_one_rank_is_raised_on_all(comm):
             bp(model, tol=1e-3 if is_last else 1e-4)
         with pytest.raises(ValueError, match="shape must be the same on every rank"):
             SplitIsing((12, 14 + is_last), 0.3, comm=comm)
+        with pytest.raises(TypeError, match="init is split over MPI ranks"):
+            bp(Ising.grid((12, 14), 0.3), init=bp(model))
         with pytest.raises(ValueError, match="too short for"):
             SplitIsing((1, 14), 0.3, comm=comm)
     assert bp(model).converged

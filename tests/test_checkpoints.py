@@ -2,6 +2,7 @@
 
 import itertools
 import signal
+import sys
 import time
 from pathlib import Path
 
@@ -10,10 +11,13 @@ import pytest
 from launching import FASTBP, TIMEOUT, launch, started
 
 import fastbp
+from fastbp.backends.mpi.ranks import Alone
+from fastbp.formats.in_parts import replacing_together
 from fastbp.formats.npz import shared
 from fastbp.inference.ising import sweeper
 
 SAVING = "--checkpoint run.npz --checkpoint-every 0"
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs signals and modes of files")
 
 
 @pytest.fixture
@@ -142,6 +146,7 @@ DYING = """if True:
     main(sys.argv[1:])"""
 
 
+@posix
 @pytest.mark.parametrize(("before", "after"), [(0, 3), (2, 0)])
 def test_a_kill_during_a_write_leaves_the_last_checkpoint(run, rng, tmp_path, before, after):
     np.save("h.npy", rng.normal(size=(371, 370)))
@@ -163,6 +168,7 @@ def test_a_kill_during_a_write_leaves_the_last_checkpoint(run, rng, tmp_path, be
         np.testing.assert_allclose(found["mean"], expected["mean"], atol=1e-6)
 
 
+@posix
 def test_ctrl_c_ends_all_ranks_and_keeps_the_checkpoint(tmp_path):
     job = f"--mpi --shape 64x64 --field 0.1 --tol 0 --max-iter 100000000 {SAVING}"
     with started(2, *FASTBP, *job.split(), cwd=tmp_path) as process:
@@ -171,10 +177,11 @@ def test_ctrl_c_ends_all_ranks_and_keeps_the_checkpoint(tmp_path):
             assert process.poll() is None
             time.sleep(0.02)
         process.send_signal(signal.SIGINT)
-        assert "interrupted" in process.communicate(timeout=TIMEOUT)[1]
+        assert "interrupted; the same command" in process.communicate(timeout=TIMEOUT)[1]
     assert fastbp.load(tmp_path / "run.npz").iterations > 0
 
 
+@posix
 def test_a_private_file_stays_private_when_it_is_replaced(run, tmp_path):
     command = "ising --shape 4x4 -T 3 -o m.npy"
     run(command)
@@ -189,3 +196,46 @@ def test_a_private_file_stays_private_when_it_is_replaced(run, tmp_path):
 )
 def test_a_checkpoint_that_could_not_be_read_or_timed_is_refused(run, options, message):
     assert message in run(f"ising --shape 4x4 -T 3 --checkpoint {options}", fails=True).err
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_saves_the_run_as_it_stands(run, monkeypatch, number):
+    monkeypatch.setattr(sweeper, "CALL_WORK", 1)
+    job = "ising --shape 9x9 --field 0.1 --coupling 0.3 --damping 0.5"
+    sweep, calls, before = sweeper.IsingSweeper.sweep, itertools.count(1), signal.getsignal(number)
+
+    def signalled(*arguments):
+        if next(calls) == 7:
+            signal.raise_signal(number)
+        return sweep(*arguments)
+
+    monkeypatch.setattr(sweeper.IsingSweeper, "sweep", signalled)
+    assert "goes on from run.npz" in run(f"{job} --checkpoint run.npz", fails=True).err
+    assert (fastbp.load("run.npz").iterations, signal.getsignal(number)) == (7, before)
+    run(f"{job} --checkpoint run.npz -o resumed.npy")
+    run(f"{job} -o straight.npy")
+    np.testing.assert_allclose(np.load("resumed.npy"), np.load("straight.npy"), atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::fastbp.ConvergenceWarning")
+@pytest.mark.parametrize("model", ["--field 0.1 --coupling 0.3", "--coupling 0.5 --tol 0"])
+def test_a_higher_max_iter_goes_on_from_the_file(run, model):
+    job = f"ising --shape 9x9 --damping 0.5 {model} --max-iter"
+    run(f"{job} 5 --checkpoint run.npz")
+    run(f"{job} 200 --checkpoint run.npz -o resumed.npz")
+    run(f"{job} 200 -o straight.npz")
+    with np.load("straight.npz") as expected, np.load("resumed.npz") as found:
+        np.testing.assert_allclose(found["history"][:20], expected["history"][:20], atol=1e-6)
+        np.testing.assert_allclose(found["mean"], expected["mean"], atol=1e-5)
+    assert "not lowered" in run(f"{job} 9 --checkpoint run.npz", fails=True).err
+
+
+def test_a_writer_clears_what_a_kill_left_but_not_anothers_work(tmp_path):
+    path, left = tmp_path / "b.npz", tmp_path / "b.npz.0123abcd.partial"
+    left.write_bytes(b"remains")
+    with replacing_together(path, Alone()) as slow:
+        slow.write(b"slow")
+        slow.flush()
+        with replacing_together(path, Alone()) as quick:
+            quick.write(b"quick")
+    assert [each.read_bytes() for each in tmp_path.iterdir()] == [b"slow"]

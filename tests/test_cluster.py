@@ -77,7 +77,7 @@ def test_bad_input_on_one_rank_is_one_line_from_the_command(tmp_path):
     ended = launch(3, *FASTBP, "--mpi", "--field", "h.npy", "-o", "mean.npy", cwd=tmp_path)
     assert ended.returncode == 1
     (line,) = ended.stderr.splitlines()
-    assert line.startswith("fastbp: error: rank 2: h[8:12, 0:12][3, 3] is NaN")
+    assert line.startswith("fastbp: error: rank 2: h[11, 3] is NaN")
     assert not list(tmp_path.glob("mean*"))
 
 
@@ -97,3 +97,9 @@ def test_without_mpi4py_the_error_names_the_extra(monkeypatch, run):
     with pytest.raises(ImportError, match=r"fastbp\[mpi\]"):
         fastbp.SplitIsing((8, 8), 0.3)
     assert "fastbp[mpi]" in run("ising --mpi --shape 8x8", fails=True).err
+
+
+def test_ranks_without_the_option_are_warned_of_once(tmp_path):
+    ended = launch(2, *FASTBP, "--shape", "8x8", "-T", "4", cwd=tmp_path)
+    (line,) = ended.stderr.splitlines()
+    assert line.endswith("each of 2 processes solves a whole model, as --mpi is missing")

@@ -159,3 +159,16 @@ def test_from_hamiltonian_finds_a_planted_ground_state_on_a_loopy_graph(rng, met
     weights = np.triu(rng.uniform(size=(12, 12)), 1)
     A = -(weights + weights.T) * np.outer(planted, planted)
     assert_allclose(method(Ising.from_hamiltonian(A, beta=100)).mean, planted * planted[0])
+
+
+@pytest.mark.parametrize("strength", [1, 30])
+def test_two_passes_by_levels_agree_with_sweeps_to_convergence(rng, instruction_set, strength):
+    """Wide enough for vectors, with a hub, a deep branch and many trees."""
+    parents = np.concatenate([np.zeros(300, int), rng.integers(300, size=1500), range(1800, 1815)])
+    edges = np.column_stack([parents, np.arange(1, 1816)])[rng.random(1815) < 0.97]
+    model = on_edges(rng, 1816, rng.permutation(1816)[edges], strength)
+    found, expected = fastbp.bp(model), fastbp.bp(model, schedule="parallel", damping=0, tol=1e-13)
+    assert (found.iterations, found.bound) == (1, "exact")
+    np.testing.assert_allclose(found.mean, expected.mean, atol=1e-10)
+    np.testing.assert_allclose(found.correlations, expected.correlations, atol=1e-10)
+    assert found.log_z == pytest.approx(expected.log_z, rel=1e-12)

@@ -16,10 +16,11 @@ from fastbp.checks import DEVICES
 from fastbp.cli import ising_output, ising_ranks
 from fastbp.cli.output import PLOT_SUFFIXES, echo_row
 from fastbp.cli.parameters import INPUT_FILE, Levels, NumberOrArray, OutputFile, Shape
-from fastbp.formats.checkpoint import Checkpoint
+from fastbp.formats.checkpoint import Checkpoint, Saved
 from fastbp.formats.files import is_gzipped
 from fastbp.formats.table import read_array
 from fastbp.inference.options import SCHEDULES, Options
+from fastbp.models.geometry import checked_geometry
 
 METHODS: dict[str, Callable[..., Beliefs]] = {
     "bp": bp,
@@ -29,6 +30,7 @@ METHODS: dict[str, Callable[..., Beliefs]] = {
     "gbp": gbp,
 }
 RESUMABLE = ("bp", "mean-field", "tap")
+CHECKPOINT_SECONDS = 60
 DIAGONAL_OFFSETS = ((1, 0), (0, 1), (1, 1), (1, -1))
 
 
@@ -65,8 +67,7 @@ DIAGONAL_OFFSETS = ((1, 0), (0, 1), (1, 1), (1, -1))
 @click.option(
     "--checkpoint-every",
     type=click.FloatRange(0),
-    default=60.0,
-    help="The seconds of work between two checkpoints.",
+    help=f"The seconds of work between two checkpoints. By default {CHECKPOINT_SECONDS}.",
 )
 @click.option(
     "-o",
@@ -88,7 +89,7 @@ def ising(
     output: Path | None,
     mpi: bool,
     checkpoint: Path | None,
-    checkpoint_every: float,
+    checkpoint_every: float | None,
     **options: Any,
 ) -> None:
     """Solve an Ising model, p(x) ~ exp((sum J x x + sum h x) / T), or scan its temperature.
@@ -103,15 +104,16 @@ def ising(
       mpiexec -n 4 fastbp ising --mpi --field h.npy --checkpoint run.npz -o mean.npy
     """
     betas = _betas(temperature, beta)
+    ising_ranks.warn_of_copies(mpi)
     if mpi:
         ising_ranks.check_usage(graph, method, output, len(betas))
         Ranks.of().require_alike(
             {"the temperatures": betas, "-o": output, "--checkpoint": checkpoint}
         )
     if checkpoint:
-        if not checkpoint_every >= 0:
-            raise click.UsageError("--checkpoint-every must be a number of seconds")
-        _check_resumable(checkpoint, method, options["schedule"], output)
+        _check_resumable(checkpoint, checkpoint_every, method, options["schedule"], output)
+    elif checkpoint_every is not None:
+        raise click.UsageError("--checkpoint-every needs --checkpoint FILE, to save the run to")
     if graph is None:
         make = SplitIsing if mpi else Ising.grid
         model, first = _lattice(make, shape, field, coupling, periodic, diagonals, mask), 0
@@ -122,17 +124,23 @@ def ising(
     if not mpi and model.batch:
         raise click.UsageError(f"--field has shape {np.shape(field)}, but the model {model.shape}")
 
-    solve: Callable[..., Beliefs] = partial(METHODS[method], **options)
-    rows: list[tuple[Any, ...]] = []
-    if checkpoint:
-        settings = method.replace("-", "_"), model, betas, Options(**options)
-        job = Checkpoint(checkpoint, checkpoint_every, *settings)
-        solve, rows = job.solve, job.rows
-    if len(betas) == 1:
-        model = model.replace(beta=betas[0])
-        ising_output.report_solution(model, solve(model), first, output)
-    else:
-        _scan(model, solve, betas, rows, output)
+    def run(solve: Callable[..., Beliefs], rows: list[tuple[Any, ...]]) -> None:
+        if len(betas) > 1:
+            return _scan(model, solve, betas, rows, output)
+        single = model.replace(beta=betas[0])
+        return ising_output.report_solution(single, solve(single), first, output)
+
+    if not checkpoint:
+        return run(partial(METHODS[method], **options), [])
+    seconds = CHECKPOINT_SECONDS if checkpoint_every is None else checkpoint_every
+    settings = method.replace("-", "_"), model, betas, Options(**options)
+    try:
+        with Checkpoint(checkpoint, seconds, *settings) as job:
+            return run(job.solve, job.rows)
+    except Saved as signal:
+        error = click.ClickException(f"interrupted; the same command goes on from {checkpoint}")
+        error.exit_code = 128 + signal.args[0]  # type: ignore[misc]
+        raise error from None
 
 
 def _scan(
@@ -158,7 +166,11 @@ def _scan(
             ising_output.write_scan(rows, output)
 
 
-def _check_resumable(path: Path, method: str, schedule: str | None, output: Path | None) -> None:
+def _check_resumable(
+    path: Path, seconds: float | None, method: str, schedule: str | None, output: Path | None
+) -> None:
+    if seconds is not None and not seconds >= 0:
+        raise click.UsageError("--checkpoint-every must be a number of seconds")
     if method not in RESUMABLE:
         raise click.UsageError(f"--checkpoint is for {', '.join(RESUMABLE)}, not for {method}")
     if schedule == "tree":
@@ -190,6 +202,13 @@ def _lattice(
         coupling, sites = tuple(map(_as_vector, coupling)), _as_vector(sites)
     J = coupling[0] if len(coupling) == 1 else coupling or 1.0
     offsets = DIAGONAL_OFFSETS if diagonals else None
+    bonds = checked_geometry(shape, periodic, offsets).bond_shapes
+    is_one_direction = len(bonds) > 1 and len(coupling) == 1 and np.ndim(coupling[0]) == len(shape)
+    if is_one_direction or len(coupling) not in (0, 1, len(bonds)):
+        raise click.UsageError(
+            f"give --coupling once as a number, or once for each of the {len(bonds)} directions, "
+            f"as a number or an array of shape {' and then '.join(map(str, bonds))}"
+        )
     return make(shape, J, field, periodic=periodic, offsets=offsets, mask=sites)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -13,6 +14,12 @@ import click
 from fastbp.backends.mpi.ranks import KINDS, Ranks
 
 EXPECTED = (click.ClickException, *KINDS)
+# How MPICH and its kin, Open MPI and Slurm tell a process its rank, and how many there are.
+LAUNCHERS = {
+    "PMI_RANK": "PMI_SIZE",
+    "OMPI_COMM_WORLD_RANK": "OMPI_COMM_WORLD_SIZE",
+    "SLURM_PROCID": "SLURM_STEP_NUM_TASKS",
+}
 
 
 class Command(click.Command):
@@ -26,6 +33,16 @@ class Command(click.Command):
     def invoke(self, ctx: click.Context) -> Any:
         with _together() if ctx.params["mpi"] else nullcontext():
             return super().invoke(ctx)
+
+
+def warn_of_copies(mpi: bool) -> None:
+    """Not an error, since a launcher may also be used to start jobs that differ."""
+    rank = next((name for name in LAUNCHERS if name in os.environ), None)
+    if rank is None or os.environ[rank] != "0" or (mpi and Ranks.of().size > 1):
+        return
+    if (count := os.environ.get(LAUNCHERS[rank], "1")) != "1":
+        cause = "the launcher is not that of mpi4py's MPI library" if mpi else "--mpi is missing"
+        warnings.warn(f"each of {count} processes solves a whole model, as {cause}", stacklevel=2)
 
 
 def check_usage(graph: Path | None, method: str, output: Path | None, temperatures: int) -> None:

@@ -7,6 +7,8 @@ file then holds the first attempt's result too, to be compared with the second's
 from __future__ import annotations
 
 import json
+import signal
+import threading
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -36,8 +38,14 @@ from fastbp.inference.options import Options
 _PARTS = {"h": "field", "J": "coupling", "edges": "graph", "offsets": "set of neighbours"}
 
 
+class Saved(KeyboardInterrupt):
+    """A signal, whose number is the argument, ended the job once its checkpoint was written."""
+
+
 class Checkpoint:
-    """Refuses a file that is there, unless it is from this very job.
+    """Refuses a file that is there, unless it is from this very job, or one with fewer iterations.
+
+    In a `with` block, a first Ctrl-C or SIGTERM waits for a checkpoint, and then raises `Saved`.
 
     Attributes
     ----------
@@ -70,6 +78,24 @@ class Checkpoint:
                 if len(self.rows) >= len(betas):
                     raise ValueError("the checkpoint has more rows than temperatures")
         self._due = monotonic() + seconds
+        self._handlers: dict[int, Any] = {}
+        self._signal = self._ending = 0
+        self._steering: dict[str, Any] = {}  # what the run has found out, for the note
+
+    def __enter__(self) -> Checkpoint:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                if signal.getsignal(number) not in (signal.SIG_IGN, None):
+                    self._handlers[number] = signal.signal(number, self._on_signal)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        while self._handlers:
+            signal.signal(*self._handlers.popitem())
+
+    def _on_signal(self, number: int, _: object) -> None:
+        self._signal = number
+        signal.signal(number, self._handlers[number])
 
     @property
     def is_resuming(self) -> bool:
@@ -77,7 +103,7 @@ class Checkpoint:
 
     def solve(self, model: Any, init: Beliefs | None = None) -> Beliefs:
         """The run for the first β that has no row yet."""
-        if self._earlier is not None and self._note.get("finished"):
+        if self._is_finished():
             local = getattr(model, "_local", model)
             problem = SlabProblem(local, self._slab) if self._slab else Problem(local, None)
             beliefs = Beliefs(self._method, *self._stored(problem))
@@ -85,7 +111,7 @@ class Checkpoint:
         else:
             options = replace(self._options, init=init, checkpoint=self)
             beliefs = iterative.run(self._method, model, None, options)
-            if len(self.rows) + 1 == len(self._job["betas"]) or self._is_due():
+            if self._is_due() or len(self.rows) + 1 == len(self._job["betas"]):
                 self._write(saved.fields(beliefs), finished=True)
         warn_unless_converged(beliefs._run, self._options, self._method, stacklevel=2)
         return beliefs
@@ -105,6 +131,7 @@ class Checkpoint:
         """The sweeper of an attempt, where the file left it if this is the one to resume."""
 
         def record(history: list[np.ndarray], damping: np.ndarray) -> None:
+            self._steering["damping"] = float(damping[0])
             if not self._is_due():
                 return
             residuals = np.concatenate(history, axis=1)
@@ -115,20 +142,31 @@ class Checkpoint:
                 state = first._solution.state  # type: ignore[attr-defined]
                 fields = saved.run_fields(first._run, "first_") | fields
                 fields |= spin_states.state_fields(state, problem, self._slab, True, "first_")
-            self._write(fields, damping=float(damping[0]), from_uniform=from_uniform)
+            self._write(fields)
 
         if self._earlier is None:
-            sweeper, from_uniform = make(start), start is None
+            self._steering = {"damping": self._options.damping, "from_uniform": start is None}
+            sweeper = make(start)
             return sweeper, Journal(record)
         solution, run = self._stored(problem)
+        history = run.residuals[:, : run.iterations[0]]
         with parsing(self.path, TypeError):
-            damping = Options(damping=self._note.get("damping")).damping or 0.0
-            checks.require_size(run.residuals.size, self._options.max_iter - 1, "history", "sweeps")
+            damping = Options(damping=self._note.get("damping", self._options.damping)).damping
+            checks.require_size(history.size, self._options.max_iter - 1, "history", "sweeps")
         sweeper, self._earlier = make(solution.state), None
-        sweeper.from_uniform = from_uniform = bool(self._note.get("from_uniform"))
+        sweeper.from_uniform = bool(self._note.get("from_uniform"))
+        self._steering = {"damping": damping, "from_uniform": sweeper.from_uniform}
         if solution.state.fields.dtype == np.float64:
             sweeper.refine(np.ones(1, bool))
-        return sweeper, Journal(record, run.residuals, damping)
+        return sweeper, Journal(record, history, damping or 0.0)
+
+    def _is_finished(self) -> bool:
+        """Whether the file holds the end of a run that more iterations would not change."""
+        if self._earlier is None or not self._note.get("finished"):
+            return False
+        with parsing(self.path):
+            run = saved.read_run(self._earlier, 1)
+        return bool((run.tol and run.converged[0]) or run.iterations[0] >= self._options.max_iter)
 
     def _stored(self, problem: Problem, prefix: str = "") -> tuple[IsingSolution, Run]:
         assert self._earlier
@@ -138,13 +176,17 @@ class Checkpoint:
         return IsingSolution(self._method, problem, state), run
 
     def _is_due(self) -> bool:
-        return bool(self._ranks.anywhere(monotonic() >= self._due))
+        is_late, number = self._ranks.greatest([monotonic() >= self._due, self._signal])
+        self._ending = int(number)  # on which all ranks agree
+        return bool(is_late or number)
 
     def _write(self, fields: dict[str, Any], **note: Any) -> None:
         # The rows are text within the header, since a temperature may be infinite.
-        note |= {"options": self._job, "rows": json.dumps(self.rows)}
+        note |= self._steering | {"options": self._job, "rows": json.dumps(self.rows)}
         shared.write(self.path, members(fields | {"checkpoint": note}, "beliefs"), self._ranks)
         self._due = monotonic() + self._seconds
+        if self._ending:
+            raise Saved(self._ending)
 
     def _checked_note(self, archive: Archive, model: Any) -> dict[str, Any]:
         note = archive.header.get("checkpoint")
@@ -152,7 +194,10 @@ class Checkpoint:
             raise ValueError("not a checkpoint of fastbp ising; name another file")
         theirs = note["options"] | {"method": archive.header.get("method")}
         for name, value in ({"method": self._method} | self._job).items():
-            if theirs.get(name) != value:
+            if name == "max_iter" and isinstance(theirs.get(name), int):
+                if theirs[name] > value:
+                    _refuse(f"with max-iter {theirs[name]}, which can be raised but not lowered")
+            elif theirs.get(name) != value:
                 option = "temperatures, with beta" if name == "betas" else name.replace("_", "-")
                 _refuse(f"with {option} {theirs.get(name)}, not {value}")
         for name, value in spin_states.model_fields(model, self._slab).items():

@@ -7,8 +7,9 @@ import io
 import math
 import os
 import secrets
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -28,17 +29,18 @@ def write_npy(path: PathLike, array: Piece, ranks: Alone) -> None:
 def replacing_together(path: PathLike, ranks: Alone) -> Iterator[BinaryIO]:
     """A new file, which takes the place of `path` once every part of it is on the disk.
 
-    It may be vast, so the next write clears away what a kill has left of one.
+    It may be vast, so the next write clears away what a kill has left of one, but never
+    the file of a writer that is still at work.
     """
     target = Path(path).resolve()
     partial = target.with_name(f"{target.name}.{ranks.gather(secrets.token_hex(4))[0]}.partial")
-    try:
+    with ExitStack() as cleanup:
         with ranks.together():
             if ranks.rank == 0:
-                pattern = f"{glob.escape(target.name)}.{'[0-9a-f]' * 8}.partial"
-                for abandoned in target.parent.glob(pattern):
-                    abandoned.unlink(missing_ok=True)
+                _clear_abandoned(target)
                 partial.touch(exist_ok=False)
+                cleanup.callback(partial.unlink, missing_ok=True)
+                cleanup.enter_context(_claim(partial))
         with ranks.together(), partial.open("r+b") as file:
             yield file
             file.flush()
@@ -46,9 +48,32 @@ def replacing_together(path: PathLike, ranks: Alone) -> Iterator[BinaryIO]:
         with ranks.together():
             if ranks.rank == 0:
                 put_in_place(partial, target)
-    finally:
-        if ranks.rank == 0:
-            partial.unlink(missing_ok=True)
+
+
+def _clear_abandoned(target: Path) -> None:
+    for other in target.parent.glob(f"{glob.escape(target.name)}.{'[0-9a-f]' * 8}.partial"):
+        with suppress(OSError):
+            if other.stat().st_size:  # an empty one may not be claimed yet
+                with _claim(other) as is_free:
+                    if is_free:
+                        other.unlink()
+
+
+@contextmanager
+def _claim(path: Path) -> Iterator[bool]:
+    """Whether this process got the file's lock, which a writer holds for as long as it lives."""
+    if sys.platform == "win32":  # where a file that is open cannot be deleted anyway
+        yield True
+        return
+    import fcntl
+
+    with path.open("r+b") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            is_free = True
+        except OSError:  # also where the file system has no locks
+            is_free = False
+        yield is_free
 
 
 def write_array(file: BinaryIO, at: int, array: np.ndarray | Piece, ranks: Alone) -> int:

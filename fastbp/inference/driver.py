@@ -43,9 +43,9 @@ class Run:
         return cls(residuals, residual, runs[0].tol, any(run.stopped for run in runs))
 
     def with_rows_of(self, other: Run, chosen: np.ndarray) -> Run:
-        sweeps = max(self.residuals.shape[1], other.residuals.shape[1])
-        residuals = np.full((len(chosen), sweeps), np.nan)
-        for run, rows in ((self, ~chosen), (other, chosen)):
+        parts = [(run, rows) for run, rows in ((self, ~chosen), (other, chosen)) if rows.any()]
+        residuals = np.full((len(chosen), max(run.residuals.shape[1] for run, _ in parts)), np.nan)
+        for run, rows in parts:
             residuals[rows, : run.residuals.shape[1]] = run.residuals[rows]
         residual = np.where(chosen, other.residual, self.residual)
         return Run(residuals, residual, self.tol, other.stopped)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import scipy
 
+from fastbp.backends.mpi.ranks import require_whole
 from fastbp.inference.beliefs import Beliefs
 from fastbp.inference.discrete import solve as discrete
 from fastbp.inference.discrete.problem import Model, Problem, problems
@@ -36,6 +37,8 @@ def run(
 ) -> Beliefs:
     if hasattr(model, "_solve_on_ranks") and on_spins is ising.solve:
         return model._solve_on_ranks(method, evidence, options)
+    if options.init is not None:
+        require_whole(options.init, "init")
     # The Ising kernels update a site at a time, so they cannot keep to a spanning tree.
     if isinstance(model, Ising) and (
         options.schedule != "tree" or model._topology.forest_order is not None

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastbp import checks
-from fastbp.backends.mpi.ranks import ranks_of
+from fastbp.backends.mpi.ranks import ranks_of, require_whole
 from fastbp.inference.beliefs import Beliefs
 from fastbp.inference.discrete.estimates import Gibbs
 from fastbp.inference.discrete.network import Network
@@ -64,6 +64,7 @@ def free_energy(model: Model, marginals: ArrayLike | Beliefs, *, evidence: Any =
     >>> round(free_energy(Ising.grid((3,), J=1.0), np.full((3, 2), 0.5)), 4)
     -2.0794
     """
+    require_whole(marginals, "marginals")
     if isinstance(model, Ising):
         return _free_energy_of_spins(model, marginals, evidence)
     flat, batch = flat_marginals(next(problems(model, None)).model, marginals, "marginals")

@@ -46,6 +46,7 @@ class Options:
         if self.threads is not None:
             self.threads = checks.integer(self.threads, "threads", 1)
         checks.one_of(self.device, "device", checks.DEVICES)
+        checks.one_of(self.progress, "progress", (None, True, False))
         if self.callback is not None and not callable(self.callback):
             raise TypeError(f"callback must be a function of Beliefs, not {self.callback!r}")
 

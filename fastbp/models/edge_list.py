@@ -106,6 +106,7 @@ def checked_edges(n: int, edges: ArrayLike, own_terms: str) -> np.ndarray:
     if ends.ndim != 2 or ends.shape[1] != 2:
         raise ValueError(f"edges must have shape (m, 2), not {ends.shape}")
     checks.require_size(len(ends), checks.MAX_EDGES, "edges", "edges")
+    checks.require_memory(40 * len(ends), "the model's graph")
 
     def refuse(bad: np.ndarray, reason: str) -> None:
         if bad.any():

@@ -44,6 +44,7 @@ def spin_evidence(model: Ising, evidence: Any) -> SpinEvidence:
             f"evidence must be a dict or have the model's shape {model.shape}, with one more "
             f"leading axis for a batch; its shape is {seen.shape}"
         )
+    checks.require_memory(32 * seen.size, "this evidence")
     states, mask = seen.reshape(-1, model._topology.size), model._topology.mask
     exists = True if mask is None else mask
     down, up = ((states == value) & exists for value in model.values)
@@ -54,7 +55,7 @@ def spin_evidence(model: Ising, evidence: Any) -> SpinEvidence:
             f"are {model.values[0]} and {model.values[1]}, with NaN where nothing was seen"
         )
     field = np.zeros(states.shape, np.float32)
-    field[down], field[up] = -np.inf, np.inf
+    field.ravel()[np.flatnonzero(down)], field.ravel()[np.flatnonzero(up)] = -np.inf, np.inf
     return SpinEvidence(field, 0.0, None if seen.shape == model.shape else len(seen))
 
 

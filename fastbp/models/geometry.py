@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Set
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
@@ -12,6 +13,7 @@ from numpy.typing import ArrayLike
 from fastbp import checks
 
 Steps = tuple[int, ...]
+MAX_OFFSETS = 2**20
 
 
 @dataclass(frozen=True)
@@ -56,15 +58,26 @@ class Geometry:
 
 
 def checked_geometry(shape: Any, periodic: Any, offsets: ArrayLike | None) -> Geometry:
-    sides = tuple(shape) if np.iterable(shape) else (shape,)
-    sides = tuple(checks.integer(side, "each side of shape", 1) for side in sides)
+    sides = _per_axis(shape, "shape", 1)
     if not 1 <= len(sides) <= 3:
         raise ValueError(f"shape must have one to three axes, not {len(sides)}")
-    wraps = tuple(periodic) if np.iterable(periodic) else (periodic,) * len(sides)
-    if len(wraps) != len(sides) or any(flag not in (True, False) for flag in wraps):
+    sides = tuple([checks.integer(side, "each side of shape", 1) for side in sides])
+    wraps = _per_axis(periodic, "periodic", len(sides))
+    if len(wraps) != len(sides) or any(getattr(x, "ndim", 0) or x not in (0, 1) for x in wraps):
         raise ValueError(f"periodic must be True, False or {len(sides)} of them, not {periodic!r}")
     steps = None if offsets is None else _checked_offsets(offsets, len(sides))
     return _geometry(sides, tuple(map(bool, wraps)), steps)
+
+
+def _per_axis(given: Any, name: str, axes: int) -> Any:
+    """A single value serves for all the axes."""
+    if isinstance(given, tuple | list | range) or (isinstance(given, np.ndarray) and given.ndim):
+        return given
+    if isinstance(given, int) or not np.iterable(given):
+        return (given,) * axes
+    if isinstance(given, str | bytes | Set | Mapping) or getattr(given, "ndim", 1) > 1:
+        raise TypeError(f"{name} must be one value, or one for each axis in order, not {given!r}")
+    return tuple(given)
 
 
 @lru_cache(maxsize=64)
@@ -83,11 +96,16 @@ def _checked_offsets(offsets: ArrayLike, axes: int) -> tuple[Steps, ...]:
         array = array[:, None]
     if array.ndim != 2 or array.shape[1] != axes or not len(array) or array.dtype.kind not in "iu":
         raise ValueError(f"offsets must be one or more steps of {axes} integers each")
-    if not -(2**30) < array.min() <= array.max() < 2**30:
-        raise ValueError("offsets must be shorter than 2**30")
-    steps = tuple(map(tuple, array.tolist()))
+    checks.require_size(len(array), MAX_OFFSETS, "offsets", "steps")
+    return _distinct_steps(tuple(map(tuple, array.tolist())))
+
+
+@lru_cache(maxsize=64)
+def _distinct_steps(steps: tuple[Steps, ...]) -> tuple[Steps, ...]:
     seen: set[Steps] = set()
     for step in steps:
+        if max(map(abs, step)) >= 2**30:
+            raise ValueError("offsets must be shorter than 2**30")
         if not any(step):
             raise ValueError(f"offsets holds {step}, which would join a site to itself")
         if step in seen:

@@ -11,7 +11,7 @@ from fastbp.checks import read_only
 from fastbp.kernels.graph import build_csr
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Graph:
     """Read-only CSR arrays, with one slot per directed edge.
 
@@ -34,6 +34,9 @@ class Graph:
     def from_edges(cls, size: int, edges: np.ndarray) -> Graph:
         indptr, indices, arcs, repeats = build_csr(size, edges.ravel())
         return cls(read_only(indptr), read_only(indices), read_only(arcs), repeats)
+
+    def __repr__(self) -> str:
+        return f"Graph(sites={len(self.indptr) - 1}, edges={len(self.indices) // 2})"
 
     @cached_property
     def slots(self) -> np.ndarray:

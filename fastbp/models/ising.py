@@ -12,15 +12,16 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from fastbp import checks
-from fastbp.gpu import Gpu, Resident, is_on_gpu
+from fastbp.gpu import Resident
+from fastbp.models import foreign
 from fastbp.models.domains import Domains, States
 from fastbp.models.edge_list import EdgeList
 from fastbp.models.factor_graph import FactorGraph
+from fastbp.models.fields import checked_field
 from fastbp.models.graph import Graph
 from fastbp.models.lattice import make_lattice
 from fastbp.models.matrix import MatrixEdges, square_matrix, upper_triangle
 from fastbp.models.pairwise import Pairwise
-from fastbp.models.resident import resident_field
 from fastbp.models.topology import Couplings, Topology
 from fastbp.models.variables import Variables
 
@@ -131,15 +132,9 @@ class Ising:
         Labels are kept. A BINARY model takes and gives 0 and 1, while its `J` and `h` are
         those of the equal model on spins.
         """
-        labels = tuple(bqm.variables)
-        spins = bqm.change_vartype("SPIN", inplace=False)
-        linear, (rows, columns, quadratic), offset = spins.to_numpy_vectors(labels)
-        edges = np.column_stack([rows, columns])
-        topology = EdgeList.from_user(len(labels), edges)
-        J, h = -np.asarray(quadratic, float), -np.asarray(linear, float)
+        topology, J, h, labels, offset = foreign.of_bqm(bqm)
         model = cls.__new__(cls)._build(topology, J, h, beta, labels)
-        checks.value_range(np.array(float(offset)), "bqm.offset")
-        model._offset = -float(offset)
+        model._offset = float(offset)
         model.values = (min(bqm.vartype.value), 1)
         return model
 
@@ -152,13 +147,7 @@ class Ising:
         `J` names an edge attribute (1 where absent) and `h` a node attribute (0 where absent).
         Either may instead be a number, or an array in the graph's order.
         """
-        labels = tuple(graph.nodes)
-        site = {label: k for k, label in enumerate(labels)}
-        topology = EdgeList.from_user(len(labels), [(site[u], site[v]) for u, v in graph.edges()])
-        if isinstance(J, str):
-            J = [weight for _, _, weight in graph.edges(data=J, default=1.0)]
-        if isinstance(h, str):
-            h = [field for _, field in graph.nodes(data=h, default=0.0)]
+        topology, J, h, labels, _ = foreign.of_networkx(graph, J, h)
         return cls.__new__(cls)._build(topology, J, h, beta, labels)
 
     def replace(
@@ -224,6 +213,7 @@ class Ising:
         states = checks.real_array(x, "x")
         if states.shape[-len(self.shape) :] != self.shape:
             raise ValueError(f"x must end in the model's shape {self.shape}, not {states.shape}")
+        checks.require_memory(32 * states.size, "the log weight of x")
         topology = self._topology
         states = states.reshape(*states.shape[: -len(self.shape)], topology.size)
         exists = True if topology.mask is None else topology.mask
@@ -299,28 +289,19 @@ class Ising:
         return self
 
     def _set_field(self, h: ArrayLike) -> None:
-        field: Any = Gpu().array(h) if is_on_gpu(h) else checks.real_array(h, "h")
-        if (field.ndim and self.shape not in (field.shape, field.shape[1:])) or not field.size:
-            raise ValueError(
-                f"h must be a number or have the model's shape {self.shape}, with one more "
-                f"leading axis for a batch; its shape is {field.shape}"
-            )
-        self._resident_field = None
-        vars(self).pop("_field", None)
-        if is_on_gpu(field) and field.ndim:
-            self._resident_field, self._largest_field = resident_field(field, self._topology)
-            return
-        field = checks.owned(field.get() if is_on_gpu(field) else field)
-        mask = self._topology.mask
-        if mask is not None and (field.ndim or field):
-            field = np.where(mask.reshape(self.shape), field, 0)
-        low, high = checks.value_range(field, "h", infinite=True)
-        self._field, self._largest_field = field, max(-low, high)
+        field, self._largest_field = checked_field(h, self._topology)
+        if isinstance(field, Resident):
+            self._resident_field = field
+            vars(self).pop("_field", None)
+        else:
+            self._resident_field, self._field = None, field
 
     def _set_beta(self, beta: ArrayLike) -> None:
-        self._beta = np.array(checks.real_array(beta, "beta"), np.float64)
-        if self._beta.ndim > 1 or not self._beta.size:
-            raise ValueError(f"beta must be a number or a vector, not of shape {self._beta.shape}")
+        given = checks.real_array(beta, "beta")
+        if given.ndim > 1 or not given.size:
+            raise ValueError(f"beta must be a number or a vector, not of shape {given.shape}")
+        checks.require_memory(8 * given.size, "beta")
+        self._beta = given.astype(np.float64)
         checks.value_range(self._beta, "beta")
         shape = (self._resident_field or self._field).shape
         self.batch = shape[0] if len(shape) > len(self.shape) else None

@@ -151,9 +151,10 @@ class Lattice(Topology):
         ):
             given = [given]
         if len(given) != len(shapes):
+            found = f"shape {given.shape}" if hasattr(given, "shape") else f"length {len(given)}"
             raise ValueError(
                 f"{name} must be a {one}, or one {one} or array for each of the {len(shapes)} "
-                f"directions, of shapes {', '.join(map(str, shapes))}; it has length {len(given)}"
+                f"directions, of shapes {', '.join(map(str, shapes))}; it has {found}"
             )
         for k, shape in enumerate(shapes):
             array = checks.real_array(given[k], f"{name}[{k}]")

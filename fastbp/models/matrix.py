@@ -22,7 +22,7 @@ class MatrixEdges(EdgeList):
         self.sparse_type = type(given) if sparse.issparse(given) else None
 
     def couplings(self, J: Any) -> Couplings:
-        if np.ndim(J) < 2:
+        if not sparse.issparse(J) and (J := checks.real_array(J, "J")).ndim < 2:
             return super().couplings(J)
         matrix = square_matrix(J, "J")
         if matrix.shape[0] != self.size:

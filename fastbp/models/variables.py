@@ -33,7 +33,7 @@ class Variables(Sequence):
     def site(self, variable: Any) -> int:
         """The flat index of a variable. Raises KeyError for one that the model lacks."""
         if self._labels is not None:
-            if variable not in self._sites_by_label:
+            if not isinstance(variable, Hashable) or variable not in self._sites_by_label:
                 raise KeyError(f"the model has no variable labelled {variable!r}")
             return self._sites_by_label[variable]
         shape, mask = self._topology.shape, self._topology.mask

@@ -137,9 +137,10 @@ class SplitIsing:
             sites = lattice.mask.reshape(lattice.shape)
             exists = sites if offset is None else lattice.existing_bonds(offset)
             own = np.where(slab.crop(exists, offset), own, 0)
-        checks.value_range(own, label if own.ndim else name, infinite=name == "h")
+        origin = [cut.start for cut in region]
+        checks.value_range(own, name, infinite=name == "h", origin=origin)
         slab.ranks.require_alike({name: f"an array of {own.dtype}" if own.ndim else float(own)})
-        return slab.extend(own, offset) if own.ndim else own
+        return slab.extend(own, offset) if own.ndim and slab.held != slab.own else own
 
     def _agree_on_ranges(self) -> None:
         """The rule and the precision follow from these, and must be those of the whole."""

@@ -57,9 +57,13 @@ class Problem:
         self.resident_field = model._resident_field  # `field`, if that is on a GPU
         if seen or np.count_nonzero(self.beta <= 0):
             self.resident_field = None
-            pinned = np.isinf(self.field)
-            finite = np.where(pinned, 0, self.field) * model._beta.reshape(-1, 1)
-            self.field, self.scale = np.where(pinned, self.field, finite), np.ones(self.rows)
+            own, betas = self.field, model._beta.reshape(-1, 1)
+            if (betas > 0).all():
+                self.field = own * betas
+            else:
+                pinned = np.isinf(own)
+                self.field = np.where(pinned, own, np.where(pinned, 0, own) * betas)
+            self.scale = np.ones(self.rows)
         self.has_evidence = bool(seen)
         if seen:
             self._observe(seen)
@@ -139,19 +143,22 @@ class Problem:
         self.couplings = Couplings(divided, own.low / weight, own.high / weight)
 
     def _observe(self, seen: SpinEvidence) -> None:
-        own, added = np.broadcast_arrays(self.field, seen.field)
+        shape = np.broadcast_shapes(self.field.shape, seen.field.shape)
+        if self.field.shape != shape or not self.field.flags.c_contiguous:
+            self.field = np.array(np.broadcast_to(self.field, shape), order="C")
+        field, given = self.field.reshape(-1), np.broadcast_to(seen.field, shape)
+        at = np.flatnonzero(given != 0)
+        own, added = field[at], given.reshape(-1)[at]
         observed, pinned = np.isinf(added), np.isinf(own)
         clashes = observed & pinned & (own != added)
-        terms = np.zeros(own.shape)
+        terms = np.where(clashes, -np.inf, 0.0)
         # A spin that one of the two pins contributes the other's term as a constant.
         np.multiply(own, np.sign(added), out=terms, where=observed & ~pinned)
         np.multiply(added, np.sign(own), out=terms, where=pinned & ~observed)
-        self.constant = self.constant + seen.constant + terms.sum(axis=1)
-        self.constant[np.broadcast_to(clashes.any(axis=1), self.rows)] = -np.inf
+        self.constant = self.constant + seen.constant + np.bincount(at // shape[1], terms, shape[0])
         if self.batch is None and self.constant[0] == -np.inf:
             cause = "a likelihood is zero in both states"
             if clashes.any():
-                cause = f"h pins {self.model.variables.name(int(clashes.argmax()))!r} the other way"
+                cause = f"h pins {self.model.variables.name(int(at[clashes][0]))!r} the other way"
             raise ImpossibleEvidenceError(f"evidence has probability zero: {cause}")
-        terms[:] = added
-        self.field = np.add(terms, own, out=terms, where=~observed)
+        field[at] = added + np.where(observed, 0, own)

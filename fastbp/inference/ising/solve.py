@@ -111,5 +111,9 @@ def _at_rest(
     arithmetics = choose_arithmetic(method, schedule, options, problem, np.arange(problem.rows))
     zero = np.zeros((), np.result_type(*(arithmetic.dtype for arithmetic in arithmetics)))
     state = State(np.broadcast_to(zero, (problem.rows, problem.topology.size)))
-    residuals = np.zeros((problem.rows, 1 if options.tol else options.max_iter))
-    return IsingSolution(method, problem, state), Run(residuals, residuals[:, 0], options.tol)
+    residuals = np.broadcast_to(
+        0.0, (problem.rows, 1 if options.tol else min(options.max_iter, 2**31))
+    )
+    return IsingSolution(method, problem, state), Run(
+        residuals, np.zeros(problem.rows), options.tol
+    )

@@ -55,7 +55,7 @@ def fields_from_marginals(
     model: Ising, given: ArrayLike, name: str
 ) -> tuple[np.ndarray, int | None]:
     """Check means or marginals. Gives their fields (rows, sites), and the batch's size if any."""
-    values = checks.real_array(given, name).astype(np.float64)
+    values = checks.real_array(given, name)
     shape, size, mask = model.shape, model._topology.size, model._topology.mask
     readings = {values.shape: "means", values.shape[1:]: "batch of means"}
     if values.shape[-1:] == (2,):
@@ -65,6 +65,8 @@ def fields_from_marginals(
             f"{name} must be means of shape {shape} or marginals of shape {(*shape, 2)}, with one "
             f"more leading axis for a batch; its shape is {values.shape}"
         )
+    checks.require_memory(40 * values.size, name)
+    values = values.astype(np.float64)
     if "means" in readings[shape]:
         low, high = model.values
         pairs = np.stack([high - values, values - low], axis=-1) / (high - low)
