@@ -122,9 +122,23 @@ def test_erasure_thresholds_are_the_published_ones(dv, dc, expected):
     assert codes.threshold(dv, dc, "bec") == pytest.approx(expected, abs=1e-7)
 
 
-@pytest.mark.parametrize(("dv", "dc", "sigma"), [(3, 6, 0.8809), (4, 8, 0.8376)])
+@pytest.mark.parametrize(
+    ("dv", "dc", "sigma"),
+    [
+        (3, 6, 0.8809),
+        (4, 8, 0.8376),
+        (5, 10, 0.7936),
+        ({4: 0.57409, 2: 0.38354, 3: 0.04237}, {5: 0.24123, 6: 0.75877}, 0.9114),
+    ],
+)
 def test_gaussian_thresholds_are_the_published_ones(dv, dc, sigma):
-    assert codes.threshold(dv, dc) == pytest.approx(-20 * np.log10(sigma), abs=0.01)
+    assert codes.threshold(dv, dc) == pytest.approx(-20 * np.log10(sigma), abs=0.005)
+
+
+def test_a_gaussian_threshold_at_a_high_rate_obeys_the_erasure_channels_bound():
+    """Among channels of one Bhattacharyya parameter, the erasure channel is the worst for BP."""
+    bhattacharyya = np.exp(-0.99 * 10 ** (codes.threshold(3, 300) / 10))
+    assert 1 < bhattacharyya / codes.threshold(3, 300, "bec") < 2
 
 
 @pytest.mark.parametrize(("channel", "margin"), [("bec", -0.02), ("awgn", 0.25)])
@@ -149,10 +163,10 @@ def test_ber_prints_and_writes_the_librarys_curve(run, tmp_path):
 
 
 def test_ctrl_c_keeps_the_finished_levels(run, monkeypatch, tmp_path):
-    def interrupted(code, send, level, *rest, run_batch=simulation._run_batch):
+    def interrupted(code, send, level, *rest, run_batch=simulation._run_batch, **keywords):
         if level == 1:
             raise KeyboardInterrupt
-        return run_batch(code, send, level, *rest)
+        return run_batch(code, send, level, *rest, **keywords)
 
     monkeypatch.setattr(simulation, "_run_batch", interrupted)
     run("ber regular:96:3:6 --ebn0 0,0.5,1,2 -o c.csv -o c.svg", fails=True)

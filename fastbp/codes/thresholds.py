@@ -1,4 +1,14 @@
-"""Thresholds of ensembles by density evolution: the most noise that BP survives as n grows."""
+"""Thresholds of ensembles by density evolution: the most noise that BP survives as n grows.
+
+BP fails where density evolution has a fixed point other than certainty. A bit multiplies the
+Bhattacharyya parameters B of its inputs, so a fixed point whose messages have B = x needs
+
+    B(channel) = x / λ(B(the checks' replies)),
+
+and the threshold is the least of these over x. On the erasure channel B is the erasure probability,
+and the replies' is 1 − ρ(1 − x). On the Gaussian one, whole densities are iterated with x held
+fixed, which takes a few rounds where a fixed channel near the threshold would take thousands.
+"""
 
 from __future__ import annotations
 
@@ -10,8 +20,8 @@ from fastbp import checks
 from fastbp.codes.degrees import Degrees, DegreeSpec, checked_degrees
 
 # An LLR's density is symmetric, p(-L) = e^(-L) p(L), so it is kept as masses on sizes |L|.
-STEP, SIZES = 0.1, 200
-MAX_ROUNDS = 5000
+STEP = 0.1
+FIXED_POINTS, MAX_ROUNDS = 48, 100
 
 
 def threshold(bit_degrees: DegreeSpec, check_degrees: DegreeSpec, channel: str = "awgn") -> float:
@@ -56,58 +66,62 @@ def _erasure_threshold(bits: Degrees, parities: Degrees) -> float:
 
 
 def _gaussian_threshold(bits: Degrees, parities: Degrees) -> float:
-    """The least mean of the channel's LLR that decodes, by bisection."""
-    densities = _Densities()
-    # Bits of degree 2 make the perfect fixed point unstable below this.
+    """The mean of the channel's LLR, which is −4 log B."""
+    # Larger checks decide at stronger messages.
+    strength = max(parities.shares @ parities.values / 6, 1)
+    densities = _Densities(200 + int(2 * np.log(strength) / STEP))
+    doubts = 1 / (1 + np.geomspace(0.02, 200 * strength, FIXED_POINTS))
+    messages, means = densities.gaussian(0.1), np.zeros(FIXED_POINTS)
+    for k, doubt in enumerate(doubts):
+        for done in range(MAX_ROUNDS):
+            replies = _mixture(messages, parities, densities.at_check)
+            needed = 4 * np.log(bits.polynomial(replies @ densities.bhattacharyya) / doubt + 1e-300)
+            before, means[k] = means[k], max(needed, 0.01)
+            others = _mixture(replies, bits, densities.at_bit)
+            messages = densities.at_bit(densities.gaussian(means[k]), others)
+            messages /= messages.sum()
+            if done and abs(means[k] - before) < 3e-5 * means[k]:
+                break
+    # The top of a parabola through each peak.
+    left, right = means[1:-1] - means[:-2], means[1:-1] - means[2:]
+    peaks = np.flatnonzero((left > 0) & (right > 0))
+    means[peaks + 1] += (left - right)[peaks] ** 2 / (8 * (left + right)[peaks])
+    # Bits of degree 2 make certainty unstable below this.
     growth = bits.shares[bits.values == 2].sum() * (parities.shares @ (parities.values - 1))
-    low, high = max(4 * np.log(max(growth, 1)), 0.01), 60.0
-    while high / low > 1.0002:
-        middle = np.sqrt(low * high)
-        low, high = (low, middle) if densities.decodes(bits, parities, middle) else (middle, high)
-    return float(np.sqrt(low * high))
+    return float(max(means.max(), 4 * np.log(max(growth, 1))))
 
 
 class _Densities:
-    def __init__(self) -> None:
-        self.sizes = STEP * np.arange(SIZES + 1)
+    def __init__(self, last: int) -> None:
+        self.last, self.sizes = last, STEP * np.arange(last + 1)
         self.bhattacharyya = 1 / np.cosh(self.sizes / 2)
         self.right = 1 / (1 + np.exp(-self.sizes))
         # A check's output falls between two sizes, and is split so as to keep its Bhattacharyya
         # parameter: rounding would cost a whole order of accuracy.
-        soft = np.tanh(self.sizes / 2)
-        exact = 2 * np.arctanh(np.outer(soft, soft).ravel())
-        self.below = np.minimum(exact / STEP, SIZES - 1).astype(int)
+        a, b = self.sizes[:, None], self.sizes
+        exact = np.maximum(np.logaddexp(0, a + b) - np.logaddexp(a, b), 0).ravel()
+        self.below = np.minimum(exact / STEP, self.last - 1).astype(int)
         lower, upper = self.bhattacharyya[self.below], self.bhattacharyya[self.below + 1]
         self.upper_share = np.clip((lower - 1 / np.cosh(exact / 2)) / (lower - upper), 0, 1)
 
-    def decodes(self, bits: Degrees, parities: Degrees, mean: float) -> bool:
-        channel = np.exp(-((self.sizes - mean) ** 2) / (4 * mean)) / self.right
-        channel[0] /= 2
-        channel *= STEP / np.sqrt(4 * np.pi * mean)
-        channel[-1] += max(1 - channel.sum(), 0)
-        messages, before = channel, 1.0
-        for _ in range(MAX_ROUNDS):
-            replies = _mixture(messages, parities, self.at_check)
-            messages = self.at_bit(channel, _mixture(replies, bits, self.at_bit))
-            messages /= messages.sum()
-            doubt = messages @ self.bhattacharyya
-            if doubt < 1e-3 or doubt > before * (1 - 1e-6):
-                break
-            before = doubt
-        # Near zero the stability condition decides, and the grid's end would only blur it.
-        return bool(doubt < 5e-3)
+    def gaussian(self, mean: float) -> np.ndarray:
+        masses = np.exp(-((self.sizes - mean) ** 2) / (4 * mean)) / self.right
+        masses[0] /= 2
+        masses *= STEP / np.sqrt(4 * np.pi * mean)
+        masses[-1] += max(1 - masses.sum(), 0)
+        return masses
 
     def at_check(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         masses = np.outer(a, b).ravel()
-        result = np.bincount(self.below, masses, SIZES + 1)
-        moved = np.bincount(self.below, masses * self.upper_share, SIZES + 1)
+        result = np.bincount(self.below, masses, self.last + 1)
+        moved = np.bincount(self.below, masses * self.upper_share, self.last + 1)
         return np.maximum(result - moved + np.roll(moved, 1), 0)
 
     def at_bit(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         total = np.convolve(self._signed(a), self._signed(b))
-        sizes = total[2 * SIZES :] + total[2 * SIZES :: -1]
+        sizes = total[2 * self.last :] + total[2 * self.last :: -1]
         sizes[0] /= 2
-        return np.append(sizes[:SIZES], sizes[SIZES:].sum())
+        return np.append(sizes[: self.last], sizes[self.last :].sum())
 
     def _signed(self, masses: np.ndarray) -> np.ndarray:
         return np.concatenate(
