@@ -214,6 +214,13 @@ def test_an_alist_reads_the_same_however_it_was_saved(tmp_path, text):
     assert_array_equal(LdpcCode.load(tmp_path / "H.ALIST").H.toarray(), SMALL)
 
 
+def test_an_alist_with_a_hub_is_not_padded(tmp_path):
+    H = sparse.vstack([np.ones((1, 5000)), sparse.eye_array(5000)])
+    LdpcCode(H).save(tmp_path / "hub.alist")
+    assert (tmp_path / "hub.alist").stat().st_size < 200_000
+    assert not (LdpcCode.load(tmp_path / "hub.alist").H != H).nnz
+
+
 def test_a_qc_file_shifts_right_and_punctures(tmp_path):
     (tmp_path / "H.qc").write_text(QC)
     code = LdpcCode.load(tmp_path / "H.qc")

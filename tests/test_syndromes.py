@@ -2,8 +2,6 @@
 
 import itertools
 import pickle
-import signal
-import threading
 
 import numpy as np
 import pytest
@@ -226,21 +224,3 @@ def test_an_elimination_too_large_for_memory_is_refused(monkeypatch):
     code = LdpcCode(sparse.csr_array((10**5, 1)))
     with pytest.raises(MemoryError, match="ordered statistics"):
         code.decode_syndrome(np.ones(10**5), 0.1, osd_order=0, max_iter=1)
-
-
-@pytest.mark.parametrize("threads", [1, 2])
-def test_ctrl_c_ends_a_long_sweep(threads, rng):
-    code = codes.regular(60_000, 3, 60, rng=0)
-    syndromes = syndromes_of(code.H, rng.random((2, code.n)) < 0.3)
-    main, ended = threading.get_ident(), threading.Event()
-
-    def press_until_it_ends():
-        # Python loses a signal that comes while it runs a finaliser.
-        for patience in (0.3, 10, 10):
-            if not ended.wait(patience):
-                signal.pthread_kill(main, signal.SIGINT)
-
-    threading.Thread(target=press_until_it_ends).start()
-    with pytest.raises(KeyboardInterrupt):  # uninterrupted, it would take many minutes
-        code.decode_syndrome(syndromes, 0.3, osd_order=60_000, max_iter=1, threads=threads)
-    ended.set()

@@ -137,4 +137,6 @@ def _checked_columns(given: ArrayLike, columns: int, name: str) -> np.ndarray:
     checks.require_memory(48 * array.size, name)
     if array.size and not 0 <= array.min() <= array.max() < columns:
         raise ValueError(f"{name} must be columns, from 0 to {columns - 1}")
+    if array.size == columns > 4 and array.max() == 1:
+        raise ValueError(f"{name} looks like a mask, which must be of booleans: use {name} == 1")
     return array.astype(np.intp)

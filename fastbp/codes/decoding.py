@@ -78,7 +78,7 @@ class Decoded:
         frames = np.size(self.converged)
         return (
             f"Decoded({np.count_nonzero(self.converged)} of {frames} frames converged, "
-            f"in {np.sum(self.iterations) / max(frames, 1):.3g} iterations on average)"
+            f"mean iterations {np.sum(self.iterations) / max(frames, 1):.3g})"
         )
 
 

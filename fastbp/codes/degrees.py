@@ -28,12 +28,12 @@ class Degrees(NamedTuple):
 
 
 def checked_degrees(given: DegreeSpec, name: str) -> Degrees:
-    pairs = sorted(given.items()) if isinstance(given, Mapping) else [(given, 1.0)]
-    values = np.array(
-        [checks.integer(degree, f"a degree in {name}", 1) for degree, _ in pairs], int
-    )
-    checks.require_size(values.max(initial=0), MAX_DEGREE, name, "edges at one node")
-    shares = checks.real_array([share for _, share in pairs], name).astype(float)
-    if not ((shares >= 0).all() and abs(shares.sum() - 1) <= 1e-3):
+    items = given.items() if isinstance(given, Mapping) else [(given, 1.0)]
+    degrees = [checks.integer(degree, f"a degree in {name}", 1) for degree, _ in items]
+    checks.require_size(max(degrees, default=0), MAX_DEGREE, name, "edges at one node")
+    shares = checks.real_array([share for _, share in items], name).astype(float)
+    if not (shares.ndim == 1 and (shares >= 0).all() and abs(shares.sum() - 1) <= 1e-3):
         raise ValueError(f"{name} must map degrees to shares of the edges that add up to 1")
+    order = np.argsort(degrees)
+    values, shares = np.array(degrees, np.int64)[order], shares[order]
     return Degrees(values[shares > 0], shares[shares > 0] / shares.sum())

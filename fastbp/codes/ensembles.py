@@ -8,13 +8,14 @@ import numpy as np
 from scipy import sparse
 
 from fastbp import checks
-from fastbp.codes.degrees import DegreeSpec, checked_degrees
+from fastbp.codes.degrees import MAX_DEGREE, DegreeSpec, checked_degrees
 from fastbp.codes.ldpc import LdpcCode
 from fastbp.kernels.ensembles import Rewiring
 
 PARTNERS = 8
 # Rounds without progress, and steps through neighbours, after which cycles are left in.
 PATIENCE, CYCLE_WORK = 200, 2e9
+DENSE = 1000  # neighbours of an edge, past which a large code is not searched for cycles
 
 
 def regular(n: int, dv: int, dc: int, rng: Any = None) -> LdpcCode:
@@ -28,6 +29,7 @@ def regular(n: int, dv: int, dc: int, rng: Any = None) -> LdpcCode:
     LdpcCode(n=1008, H=504 x 1008 with 3024 ones)
     """
     n, dv, dc = checks.code_length(n), checks.integer(dv, "dv", 1), checks.integer(dc, "dc", 1)
+    checks.require_size(max(dv, dc), MAX_DEGREE, "dv or dc", "edges at one node")
     if n * dv % dc:
         raise ValueError(f"n × dv must be a multiple of dc, but {n} × {dv} is not one of {dc}")
     return irregular(n, dv, dc, rng)
@@ -68,7 +70,10 @@ def irregular(
     if _rewire(graph, edges, random, cycles=False, tries=np.inf):
         raise ValueError(f"found no graph with these degrees; n = {n} is too small")
     neighbours = of_bits.max() * of_checks.max()
-    _rewire(graph, edges, random, cycles=True, tries=edges + CYCLE_WORK / neighbours / PARTNERS / 4)
+    typical = (bits.values @ bits.shares) * (parities.values @ parities.shares)
+    if typical <= max(DENSE, CYCLE_WORK / edges):
+        tries = edges + CYCLE_WORK / neighbours / PARTNERS / 4
+        _rewire(graph, edges, random, cycles=True, tries=tries)
     return LdpcCode(sparse.coo_array((np.ones(edges, np.uint8), graph.edges()), (rows, n)))
 
 

@@ -7,7 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fastbp.display import Table
+
 CONFIDENCE = 0.95
+SHOWN_LEVELS = 40
 
 
 @dataclass
@@ -71,12 +74,19 @@ class ErrorCurve:
         )
 
     def __repr__(self) -> str:
-        lines = [f"{'level':>8} {'BER':>9} {'FER':>9} {'FER, 95% interval':>21} {'frames':>11}"]
-        for level, ber, fer, (low, high), frames in zip(
-            self.levels, self.ber, self.fer, self.fer_interval, self.frames, strict=True
-        ):
-            lines.append(f"{level:8g} {ber:9.2e} {fer:9.2e} {low:9.2e} to {high:.2e} {frames:11d}")
-        return "\n".join(lines)
+        return repr(self._table())
+
+    def _repr_html_(self) -> str:
+        return self._table()._repr_html_()
+
+    def _table(self) -> Table:
+        rows = [("level", "BER", "FER", "FER, 95% interval", "frames")]
+        for k, level in enumerate(self.levels[:SHOWN_LEVELS]):
+            rates = f"{self.ber[k]:.2e}", f"{self.fer[k]:.2e}"
+            interval = "{:.2e} to {:.2e}".format(*self.fer_interval[k])
+            rows.append((f"{level:g}", *rates, interval, f"{self.frames[k]:,}"))
+        hidden = len(self.levels) - SHOWN_LEVELS
+        return Table(rows, left=0, below=f"and {hidden:,} more levels" * (hidden > 0))
 
 
 def _clopper_pearson(events: np.ndarray, trials: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ Effect = frozenset[int]
 BYTES_PER_ERROR = 1000  # in Python's objects, while reading
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class ErrorModel:
     """Independent errors e, which fire the detectors H e and flip `observables` e (mod 2).
 
@@ -33,6 +33,10 @@ class ErrorModel:
     H: sparse.csr_array
     observables: sparse.csr_array
     error_rate: np.ndarray
+
+    def __repr__(self) -> str:
+        (detectors, errors), observables = self.H.shape, self.observables.shape[0]
+        return f"ErrorModel({errors=}, {detectors=}, {observables=})"
 
     @classmethod
     def from_stim(cls, dem: stim.DetectorErrorModel) -> ErrorModel:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
+from functools import cache
 
 import numpy as np
 from scipy import sparse
@@ -61,12 +61,21 @@ def read_alist(path: PathLike) -> tuple[sparse.csr_array, None]:
 
 
 def write_alist(H: sparse.csr_array) -> bytes:
-    """With padding, which more programs read."""
+    """With padding, which more programs read, unless a few large degrees would make it vast."""
     sides = H.tocsc(), H
-    degrees = [np.diff(side.indptr).tolist() for side in sides]
-    largest = [max(each, default=0) for each in degrees]
-    lines = [H.shape[::-1], largest, *degrees]
-    for side, width in zip(sides, largest, strict=True):
-        entries, ends = (side.indices + 1).tolist(), side.indptr.tolist()
-        lines += [entries[a:b] + [0] * (width - b + a) for a, b in itertools.pairwise(ends)]
-    return "".join(" ".join(map(str, line)) + "\n" for line in lines).encode()
+    degrees = [np.diff(side.indptr) for side in sides]
+    largest = [int(each.max(initial=0)) for each in degrees]
+    widths = [[2, 2, *H.shape[::-1]]]
+    numbers = [H.shape[::-1], largest, *degrees]
+    for side, own, width in zip(sides, degrees, largest, strict=True):
+        if len(own) * width > max(16 * H.nnz, 10**7):
+            widths.append(own.tolist())
+            numbers.append(side.indices + 1)
+        else:
+            padded = np.zeros((len(own), width), np.int32)
+            padded[np.arange(width) < own[:, None]] = side.indices + 1
+            widths.append([width] * len(own))
+            numbers.append(padded.ravel())
+    line = cache(lambda width: b" ".join([b"%d"] * width) + b"\n")
+    template = b"".join(line(width) for part in widths for width in part)
+    return template % tuple(np.concatenate(numbers, dtype=np.int64).tolist())

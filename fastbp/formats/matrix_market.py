@@ -6,6 +6,7 @@ import io
 import re
 from typing import Any
 
+import numpy as np
 from scipy import sparse
 
 from fastbp.errors import FormatError
@@ -25,14 +26,14 @@ def read_matrix_market(path: PathLike) -> Any:
             )
         # SciPy stops at the first odd character, so it would read 0,5 as 0 and 1.5D-1 as 1.5.
         odd = re.compile(r"[^-+\d\s]" if field == "integer" else r"[^-+.eE\d\s]")
-        for number, line in enumerate(lines, 1):
+        body = text[re.match(r"(%.*\n)*", text).end() :]  # type: ignore[union-attr]
+        for number, line in enumerate(lines if odd.search(body) else (), 1):
             if not line.startswith("%") and odd.search(line):
                 raise FormatError(f"{path}, line {number}: {line[:60]!r} is not {field} numbers")
         matrix = scipy.io.mmread(io.StringIO(text))
         if sparse.issparse(matrix):
-            listed = matrix.nnz
-            matrix.sum_duplicates()
-            if matrix.nnz < listed:
+            places = np.sort(np.ravel_multi_index((matrix.row, matrix.col), matrix.shape))
+            if not np.diff(places).all():
                 raise FormatError(
                     f"{path}: an entry stands twice; a symmetric file lists one triangle"
                 )

@@ -1,6 +1,9 @@
 """Rewiring a random Tanner graph until it has no double edges and no cycles of four."""
 
+from cpython.object cimport PyObject
 from libc.stdint cimport int32_t, int64_t
+
+from fastbp.kernels.watch cimport Watch, count_work
 
 import numpy as np
 
@@ -13,7 +16,7 @@ cdef class Rewiring:
 
     cdef int32_t[::1] bit_starts, check_starts, bit_of, check_of_socket, socket_of, edge_in
     cdef int64_t[::1] marks
-    cdef int64_t stamp
+    cdef int64_t stamp, most_neighbours
 
     def __init__(self, bit_degrees, check_degrees, sockets):
         self.bit_starts = np.append(0, np.cumsum(bit_degrees)).astype(np.int32)
@@ -21,8 +24,10 @@ cdef class Rewiring:
         self.bit_of = np.repeat(np.arange(len(bit_degrees), dtype=np.int32), bit_degrees)
         self.check_of_socket = np.repeat(np.arange(len(check_degrees), dtype=np.int32), check_degrees)
         self.socket_of = sockets.astype(np.int32)
-        self.edge_in = np.argsort(sockets).astype(np.int32)
+        self.edge_in = edge_in = np.empty(len(sockets), np.int32)
+        edge_in[sockets] = np.arange(len(sockets), dtype=np.int32)
         self.marks = np.zeros(len(check_degrees), np.int64)
+        self.most_neighbours = int(bit_degrees.max()) * int(check_degrees.max())
 
     def edges(self):
         """Each edge's check and bit."""
@@ -35,9 +40,11 @@ cdef class Rewiring:
         cdef Py_ssize_t k, attempt
         cdef int32_t edge, other
         cdef int64_t before
+        cdef Watch watch = Watch(<PyObject*>None, 0)
         with nogil:
             for k in range(edges.shape[0]):
                 edge = edges[k]
+                count_work(&watch, self.most_neighbours)
                 for attempt in range(partners.shape[1] + 1):
                     before = self.faults(edge, cycles)
                     faulty[k] = before > 0

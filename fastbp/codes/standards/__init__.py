@@ -25,7 +25,7 @@ def rows_for(name: str, n: Any, rate: Any) -> list[list[int]]:
     try:
         wanted = float(Fraction(str(rate).replace(" ", "")))
         (chosen,) = (each for each in rates if abs(Fraction(each) - wanted) < 0.004)
-    except (ValueError, ZeroDivisionError):
+    except (ValueError, ArithmeticError):
         raise ValueError(
             f"rate must be one of {', '.join(rates)} at n = {n}, not {rate!r}"
         ) from None

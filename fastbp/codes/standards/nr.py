@@ -48,18 +48,15 @@ def nr(
     (1000, 6000)
     """
     k, n = checks.integer(k, "k", 1), checks.code_length(n)
-    checks.one_of(checks.integer(rv, "rv", 0), "rv", (0, 1, 2, 3))
-    checks.one_of(
-        checks.integer(bits_per_symbol, "bits_per_symbol", 1),
-        "bits_per_symbol",
-        (1, 2, 4, 6, 8, 10),
-    )
+    rv = _choice(rv, "rv", (0, 1, 2, 3))
+    bits_per_symbol = _choice(bits_per_symbol, "bits_per_symbol", (1, 2, 4, 6, 8, 10))
+    checks.require_memory(64 * n, "this code")
     if n % bits_per_symbol:
         raise ValueError(f"n = {n} must be a multiple of bits_per_symbol = {bits_per_symbol}")
     if base_graph is None:
         small = k <= 292 or (k <= 3824 and k / n <= 0.67) or (k <= 3840 and k / n <= 0.25)
         base_graph = 2 if small else 1
-    checks.one_of(checks.integer(base_graph, "base_graph", 1), "base_graph", (1, 2))
+    base_graph = _choice(base_graph, "base_graph", (1, 2))
     checks.require_size(k, 384 * MESSAGE_BLOCKS[base_graph], "k", "bits in one code block")
 
     filled = 22 if base_graph == 1 else 10 if k > 640 else 9 if k > 560 else 8 if k > 192 else 6
@@ -74,6 +71,11 @@ def nr(
     kept = np.zeros(H.shape[1], bool)
     kept[:k] = kept[first_parity : first_parity + CORE_BLOCKS * size] = kept[sent] = True
     return LdpcCode(H[kept[first_parity:]][:, kept], positions=(np.cumsum(kept) - 1)[sent])
+
+
+def _choice(value: int, name: str, choices: tuple[int, ...]) -> int:
+    checks.one_of(number := checks.integer(value, name, 0), name, choices)
+    return int(number)
 
 
 def _shifts(base_graph: int, size: int) -> np.ndarray:
