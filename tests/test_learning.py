@@ -151,6 +151,14 @@ def test_a_method_ends_where_its_own_moments_match_the_data(rng, method):
         assert_allclose(beliefs.correlations + np.eye(6), rows.T * chances @ rows, atol=1e-4)
 
 
+@pytest.mark.parametrize("seed", [3, 8, 14])
+def test_trw_is_fitted_though_its_weights_follow_the_couplings(seed):
+    truth = glass(np.random.default_rng(seed), 6, 0.15).replace(J=0.1)
+    rows, chances = enumerate_(truth)
+    fitted = fit(truth.replace(h=0), rows, weights=1e9 * chances, method="trw")
+    assert_allclose(fastbp.trw(fitted).mean, chances @ rows, atol=1e-4)
+
+
 def test_sixteen_spins_are_recovered_at_the_statistical_rate(rng):
     truth = glass(rng, 16, 0.2)
     rows, chances = enumerate_(truth)

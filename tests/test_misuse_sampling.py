@@ -2,7 +2,10 @@
 
 import copy
 import pickle
+import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 import fastbp
-from fastbp import Ising, Pairwise, Potts, annealed_log_z, sample
+from fastbp import Ising, Pairwise, Potts, annealed_log_z, fit, log_likelihood, sample
 from fastbp.sampling import Chains
 
 SPINS = Ising.grid((4, 4), 0.3, 0.1)
@@ -21,6 +24,74 @@ def counted():
     model = fastbp.FactorGraph()
     model.add_factor(model.add_variables(8, 2), fastbp.factors.Cardinality(np.arange(1.0, 10)))
     return model
+
+
+ROWS = sample(SPINS, 30, 0).states
+CALLS = {
+    "sample": partial(sample, model=POTTS, size=3, method="gibbs"),
+    "anneal": partial(annealed_log_z, model=SPINS),
+    "chains": partial(Chains, model=SPINS),
+    "draw": lambda sweeps: Chains(SPINS).draw(sweeps),
+    "score": partial(log_likelihood, model=SPINS, data=ROWS),
+    "fit": partial(fit, model=SPINS, data=ROWS),
+}
+ARGUMENTS = {
+    "sample": "model size chains burn_in thin method averages keep dtype threads",
+    "anneal": "model chains steps threads",
+    "chains": "model count method threads",
+    "draw": "sweeps",
+    "score": "model data method",
+    "fit": "model data method weights l1 l2 tol pseudocount learning_rate optimizer tie fixed",
+}
+
+
+@pytest.mark.parametrize(
+    ("call", "name"), [(call, name) for call in CALLS for name in ARGUMENTS[call].split()]
+)
+def test_a_wrong_argument_is_named(call, name):
+    for value in (1j, np.nan, -1, 10**400, [1j, 2]):
+        with pytest.raises((TypeError, ValueError), match=name):
+            CALLS[call](**{name: value})
+
+
+@pytest.mark.parametrize("kind", [">f8", "i1", "f4", object])
+def test_data_may_be_strided_read_only_and_of_any_type(kind):
+    rows = np.asfortranarray(np.repeat(ROWS, 2, axis=0).astype(kind))[::2]
+    rows.setflags(write=False)
+    assert_array_equal(log_likelihood(SPINS, rows), log_likelihood(SPINS, ROWS))
+    assert_array_equal(fit(SPINS, rows).J, fit(SPINS, ROWS).J)
+
+
+def test_what_cannot_fit_in_memory_is_refused_at_once(capped):
+    printed = capped("""
+        spins = fastbp.Ising.grid((3,), 0.3)
+        potts = fastbp.Pairwise.grid((99, 99), [0] * 3, np.eye(3))
+        rows = np.broadcast_to(1.0, (10**10, 3))
+        for call in (
+            lambda: fastbp.sample(spins, 10**9),
+            lambda: fastbp.sample(potts, 1, method="gibbs", chains=10**6),
+            lambda: fastbp.sampling.Chains(potts, 10**6),
+            lambda: fastbp.annealed_log_z(potts, chains=10**6),
+            lambda: fastbp.annealed_log_z(spins, steps=10**9),
+            lambda: fastbp.log_likelihood(spins, rows),
+            lambda: fastbp.fit(spins, rows),
+            lambda: fastbp.fit(fastbp.Ising(np.zeros((6000, 6000), "f4")), np.ones((2, 6000))),
+        ):
+            try:
+                call()
+            except MemoryError as error:
+                print(error)
+    """)
+    assert printed.count("needs about") == 8
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_interrupted_chains_go_on(threads):
+    chains = Chains(POTTS, 64, 0, threads=threads)
+    threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        chains.draw(10**12)
+    assert chains.draw().shape == (64, 4, 4)
 
 
 def test_one_draw_has_no_error_bar():

@@ -145,7 +145,7 @@ def _fit_network(
     if fixed is not None and (isinstance(fixed, str) or not np.iterable(fixed)):
         fixed = [fixed]
     fixed = [] if fixed is None else listed(fixed, "fixed")
-    ties = [] if tie is None else [listed(group, "each of tie") for group in listed(tie, "tie")]
+    ties = [] if tie is None else [listed(group, "each of tie") for group in listed(tie, "tie", 2)]
     nodes = StructuredNodes(model, data, ties, fixed, options.rng)
     parameters = Parameters.of(nodes.network)
     tying = Tying.of(parameters, nodes.table_ties, fixed)
@@ -185,6 +185,7 @@ def _fit_undirected(
     if factors.structures or np.isinf(parameters.values).any():
         data.complete.require_possible(factors.log_weight(data.complete.positions))
     method = _default_method(parameters, data) if method is None else method
+    inference = _inference(method, "chain", "pseudolikelihood")
     start = _start(parameters, tying, data, options.rng)
     penalty = Penalty.of(parameters, tying, data.size, options)
     if method == "chain":
@@ -193,7 +194,6 @@ def _fit_undirected(
         objective = objectives.pseudolikelihood(parameters, data)
         best = maximise(objective, start, tying, penalty, _scale(parameters, tying, data), options)
     else:
-        inference = _inference(method, "chain", "pseudolikelihood")
         likelihood = objectives.Likelihood(parameters, data, inference, options.threads)
         best = maximise(likelihood, start, tying, penalty, _scale(parameters, tying, data), options)
         for expectations in (likelihood.given_nothing, likelihood.given_rows):
@@ -215,9 +215,10 @@ def _warn_of_the_unfitted(factors: FactorList, fixed: Any) -> None:
 
 
 def _inference(method: Any, *others: str) -> Method | None:
-    """None for exact sums. A line search needs more digits than a method gives by default."""
-    function = method_of(method, *others)
-    if function is method_of("exact"):
+    """None for exact sums and `others`. A line search needs more digits than the default."""
+    if isinstance(method, str) and method in others:
+        return None
+    if (function := method_of(method, *others)) is method_of("exact"):
         return None
     return function if callable(method) or method == "infer" else partial(function, tol=1e-8)
 

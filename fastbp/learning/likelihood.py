@@ -51,7 +51,7 @@ def log_likelihood(model: Model, data: Any, *, method: Any = None, **options: An
     array([0.44, 0.06, 0.5 ])
     """
     view, is_network = view_of(model), isinstance(model, BayesNet)
-    run = method_of(method or "exact")
+    run = method_of("exact" if method is None else method)
     if options and method is None:
         raise TypeError(f"log_likelihood() takes the option {min(options)!r} only with a method")
     positions, leading = read(view, data)

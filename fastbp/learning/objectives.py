@@ -26,6 +26,7 @@ from fastbp.models.ising import Ising
 Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
 # Matrix products beat a walk along the edges once this share of all pairs is coupled.
 DENSE_SHARE = 0.02
+LARGE = 4096  # past so many spins, their matrices take too much memory unless much denser
 
 
 def nothing_seen(parameters: Parameters) -> Data:
@@ -154,7 +155,7 @@ def _spin_pseudolikelihood(parameters: Parameters, data: Data) -> Objective:
     size, sites = data.positions.shape[1], parameters.blocks["h"].ravel()
     edges = len(parameters.blocks["J"])
     first, second = parameters.spin_pairs
-    is_dense = 2 * edges >= DENSE_SHARE * size**2
+    is_dense = 2 * edges >= size**2 * (DENSE_SHARE if size <= LARGE else 10 * DENSE_SHARE)
     signs = 2 * data.positions.astype(np.int8) - 1
     blocks = [
         (np.ascontiguousarray(signs[rows].T), data.shares[rows])

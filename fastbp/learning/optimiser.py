@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from fastbp import checks
 from fastbp.errors import ConvergenceWarning
 from fastbp.learning.objectives import Objective
 from fastbp.learning.options import FitOptions
@@ -20,6 +21,7 @@ from fastbp.progress import Progress
 
 # Of a Gaussian prior on every parameter, which keeps it finite on any data.
 PRIOR_VARIANCE = 100.0
+SHORT, LAST_STEPS = 10, 60  # a search that ends so many times `tol` away gets so many more steps
 BOUNDED = ("L-BFGS-B", "TNC", "SLSQP", "TRUST-CONSTR")
 
 
@@ -47,9 +49,11 @@ def maximise(
     """The parameters at the optimum. The optimiser sees them times `scale`."""
     from scipy import optimize
 
+    checks.require_memory(400 * len(start), "the optimizer, which method='chain' does without,")
     size, split = len(start), np.flatnonzero(penalty.l1)
     name, most = options.optimizer, options.max_iter or 1000
-    if len(split) and isinstance(name, str) and name.upper() not in BOUNDED:
+    name = name.upper() if isinstance(name, str) else name
+    if len(split) and isinstance(name, str) and name not in BOUNDED:
         raise ValueError(f"l1 needs an optimizer that takes bounds, such as L-BFGS-B, not {name!r}")
     slopes, latest, steps = (penalty.l1 / scale)[split], 0.0, 0
 
@@ -88,15 +92,26 @@ def maximise(
             callback=report,
             options=settings,
         )
-    # An objective's own rounding often ends the search a little short of `tol`.
-    gradient = loss(result.x)[1]
-    left = np.abs(np.minimum(gradient, result.x - lowest)).max()
+    x, gradient = result.x, loss(result.x)[1]
+    left = np.abs(np.minimum(gradient, x - lowest)).max()
+    if options.tol and left > SHORT * options.tol and steps < most:
+        # A line search fails where the objective is rounded, or strays from its gradient, as
+        # TRW's does when its weights move. The gradient alone still leads on.
+        found = optimize.root(
+            lambda x: np.minimum(loss(x)[1], x - lowest),
+            x,
+            method="df-sane",
+            options={"fatol": options.tol, "ftol": 0, "maxfev": min(most - steps, LAST_STEPS)},
+        )
+        x = found.x if np.abs(found.fun).max() < left else x
+        gradient = loss(x)[1]
+        left = np.abs(np.minimum(gradient, x - lowest)).max()
     if options.tol and not left <= options.tol**0.5:
         advice = "Raise max_iter or l2" if steps >= most else "Try another method, or a penalty"
         message = f"fit did not converge in {steps} iterations: the gradient is {left:.2g}"
         warnings.warn(f"{message}. {advice}", ConvergenceWarning, stacklevel=4)
     # Some optimisers stop just short of a bound. Zero is where a proximal step ends.
-    theta = joined(result.x)
+    theta = joined(x)
     unpenalised = (theta * scale)[split] - (gradient[split] - slopes)
     theta[split[np.abs(unpenalised) <= slopes]] = 0
     return theta

@@ -11,7 +11,7 @@ import numpy as np
 from fastbp import checks
 
 
-@dataclass(frozen=True)
+@dataclass
 class FitOptions:
     l1: float
     l2: float
@@ -31,8 +31,13 @@ class FitOptions:
                 continue
             if not isinstance(value, numbers.Real):
                 raise TypeError(f"{name} must be a number, not {value!r}")
-            if not 0 <= float(value) <= checks.MAX_MAGNITUDE:
+            if not 0 <= value <= checks.MAX_MAGNITUDE:  # type: ignore[operator]
                 raise ValueError(f"{name} must be finite and not negative, not {value}")
+            setattr(self, name, float(value))
+        if not (isinstance(self.optimizer, str | None) or callable(self.optimizer)):
+            raise TypeError(
+                f"optimizer must be a method of scipy.optimize.minimize, not {self.optimizer!r}"
+            )
         if self.learning_rate == 0:
             raise ValueError("learning_rate must be positive")
         for name in ("max_iter", "threads"):

@@ -22,6 +22,8 @@ from fastbp.models.factor_list import FactorList, Tables, equal_rows
 from fastbp.models.ising import Ising
 from fastbp.models.pairwise import Pairwise
 
+BYTES_PER_VALUE = 200  # of an Ising model: its table, and the arrays of a step
+
 
 @dataclass(frozen=True, eq=False)
 class Parameters:
@@ -97,8 +99,10 @@ def _of_ising(model: Ising) -> Parameters:
                 "matrix of zeros; for some pairs or none, use Ising.from_edges"
             )
         # A dense matrix of zeros has no edges, but whoever fits one means every pair.
+        checks.require_memory(BYTES_PER_VALUE * topology.size**2 / 2, "fitting all the pairs")
         full = Ising(1 - np.eye(topology.size), model.h, beta=beta)
         model, topology = full.replace(J=0.0), full._topology
+    checks.require_memory(BYTES_PER_VALUE * (topology.edge_count + topology.size), "this fit")
     edges, fields = topology.edge_count, model.h.ravel().astype(np.float64)
     sites = np.arange(topology.size) if topology.mask is None else np.flatnonzero(topology.mask)
     owner = np.append(np.repeat(np.arange(edges), 4), np.repeat(edges + sites, 2))

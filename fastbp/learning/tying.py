@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import operator
+import reprlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -101,7 +103,7 @@ def _tied(parameters: Parameters, tie: Any) -> Iterator[tuple[np.ndarray, np.nda
             _, firsts, which = np.unique(labels, return_index=True, return_inverse=True)
             yield block, block[firsts[which]]
         return
-    for group in listed(tie, "tie"):
+    for group in listed(tie, "tie", 2):
         tables = [_of_factor(parameters, each, "tie") for each in listed(group, "each of tie")]
         if len({table.shape for table in tables}) > 1:
             raise ValueError(f"tie joins {group!r}, whose tables differ in shape")
@@ -125,9 +127,14 @@ def _by_block(parameters: Parameters, given: Any, name: str) -> Iterator[tuple[n
         yield block, np.broadcast_to(marks.ravel(), len(block))
 
 
-def listed(given: Any, name: str) -> list[Any]:
-    if isinstance(given, str | Mapping) or not np.iterable(given):
-        raise TypeError(f"{name} must be a list, not {given!r}")
+def listed(given: Any, name: str, most_axes: int = 1) -> list[Any]:
+    if (
+        isinstance(given, str | Mapping)
+        or not np.iterable(given)
+        or getattr(given, "ndim", 1) > most_axes
+    ):
+        raise TypeError(f"{name} must be a list, not {reprlib.repr(given)}")
+    checks.require_memory(128 * operator.length_hint(given), name)
     return list(given)
 
 

@@ -29,6 +29,8 @@ from fastbp.sampling.ensemble import (
     ENTRIES_PER_CALL,
     WORK_PER_CALL,
     Path,
+    count_of,
+    optional_count,
     run_jobs,
     seed_from,
 )
@@ -111,12 +113,12 @@ def annealed_log_z(
     >>> bool(abs(estimate.log_z - fastbp.exact(model).log_z) < 4 * estimate.error < 0.5)
     True
     """
-    chains, seed = checks.integer(chains, "chains", 2), seed_from(checks.generator(rng))
-    steps = None if steps is None else checks.integer(steps, "steps", 1)
+    chains, seed = count_of(chains, "chains", 2), seed_from(checks.generator(rng))
+    steps = optional_count(steps, "steps")
     rows = Rows(model, evidence)
     found: list[tuple[Any, ...]] = []
     checks.require_memory(32 * (steps or 0), "so many steps")
-    threads = None if threads is None else checks.integer(threads, "threads", 1)
+    threads = optional_count(threads, "threads")
     with Workers(threads) as workers, Progress(progress, "anneal", 100 * len(rows), "%") as bar:
 
         def report(done: int, steps: int) -> None:

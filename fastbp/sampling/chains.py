@@ -11,7 +11,15 @@ import numpy as np
 from fastbp import checks
 from fastbp.inference.discrete.problem import Model
 from fastbp.parallel import Workers
-from fastbp.sampling.ensemble import CHAIN_METHODS, CLUSTERS, GIBBS, TEMPERING, Ensemble
+from fastbp.sampling.ensemble import (
+    CHAIN_METHODS,
+    CLUSTERS,
+    GIBBS,
+    TEMPERING,
+    Ensemble,
+    count_of,
+    optional_count,
+)
 from fastbp.sampling.rows import Rows
 
 ATTEMPTS = 12  # each twice as long, to reach possible states
@@ -58,9 +66,9 @@ class Chains:
         threads: int | None = None,
     ) -> None:
         checks.one_of(method, "method", (None, *CHAIN_METHODS))
-        count, generator = checks.integer(count, "count", 1), checks.generator(rng)
-        self._threads = None if threads is None else checks.integer(threads, "threads", 1)
-        self._rows = rows = Rows(model, copy.deepcopy(evidence))
+        count, generator = count_of(count, "count"), checks.generator(rng)
+        self._threads = optional_count(threads, "threads")
+        self._rows = rows = _rows_of(model, evidence)
         self._lock = threading.Lock()  # the kernels run without the GIL
         self._ensembles = [
             Ensemble(
@@ -75,7 +83,7 @@ class Chains:
         The evidence stays, unless other is given; ``{}`` lifts it.
         """
         before = self._rows
-        rows = Rows(model, before.evidence if evidence is None else copy.deepcopy(evidence))
+        rows = _rows_of(model, before.evidence if evidence is None else evidence)
         if rows.batch != before.batch or not np.array_equal(
             rows.domains.counts, before.domains.counts
         ):
@@ -99,7 +107,7 @@ class Chains:
 
     def positions(self, sweeps: int = 1) -> np.ndarray:
         """As `draw`, but (count, variables) of int32, with each state given by its position."""
-        sweeps = checks.integer(sweeps, "sweeps", 1)
+        sweeps = count_of(sweeps, "sweeps")
         with self._lock, Workers(self._threads) as workers:
             found = [_possible_states(each, sweeps, workers) for each in self._ensembles]
         return found[0] if self._rows.batch is None else np.stack(found)
@@ -122,6 +130,12 @@ class Chains:
         self._ensembles = [
             Ensemble.resumed(each, self._rows.target(row)) for row, each in enumerate(saved)
         ]
+
+
+def _rows_of(model: Model, evidence: Any) -> Rows:
+    rows = Rows(model, evidence)
+    rows.evidence = copy.deepcopy(evidence)  # the caller may change theirs
+    return rows
 
 
 def _possible_states(ensemble: Ensemble, sweeps: int, workers: Workers) -> np.ndarray:

@@ -15,14 +15,13 @@ bias is known to be left.
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Callable
 
 import numpy as np
 
-from fastbp.errors import ConvergenceWarning
+from fastbp.inference import iterative
 from fastbp.inference.beliefs import Beliefs
-from fastbp.inference.bp import bp
+from fastbp.inference.options import Options
 from fastbp.parallel import Workers
 from fastbp.sampling.ensemble import CLUSTERS, GIBBS, Ensemble
 from fastbp.sampling.rows import Rows
@@ -64,16 +63,10 @@ def diffuse(
 
     def denoise(fields: np.ndarray) -> np.ndarray:
         nonlocal beliefs, converged
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            beliefs = bp(
-                model.replace(h=fields),
-                init=beliefs,
-                max_iter=MOST_ITERATIONS,
-                tol=TOLERANCE,
-                threads=workers.count,
-                progress=False,
-            )
+        options = Options(
+            MOST_ITERATIONS, TOLERANCE, init=beliefs, threads=workers.count, progress=False
+        )
+        beliefs = iterative.run("bp", model.replace(h=fields), None, options)
         converged &= bool(np.all(beliefs.converged))
         return np.nan_to_num(beliefs.mean)
 

@@ -21,7 +21,20 @@ ENTRIES_PER_CALL = 2**18
 SOFT = 1 - 2.0**-40  # the coldest β at which zeros are still only a penalty
 RUNG_LENGTH = 1.2  # about 40% of exchanges are then accepted
 MOST_RUNGS = 1024
+MOST_COUNTED = 10**15
 COLD = np.ones(1)
+
+
+def count_of(value: Any, name: str, least: int = 1) -> int:
+    """A checked number of draws, chains, sweeps or threads."""
+    count = checks.integer(value, name, least)
+    if count > MOST_COUNTED:
+        raise ValueError(f"{name} is past the limit of {MOST_COUNTED:,}")
+    return count
+
+
+def optional_count(value: Any, name: str, least: int = 1) -> int | None:
+    return None if value is None else count_of(value, name, least)
 
 
 def seed_from(rng: np.random.Generator) -> int:

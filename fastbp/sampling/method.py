@@ -19,7 +19,7 @@ from fastbp.models.bayes_net import BayesNet
 from fastbp.parallel import Workers
 from fastbp.progress import Progress
 from fastbp.sampling.diffusion import diffuse
-from fastbp.sampling.ensemble import CHAIN_METHODS, Ensemble, seed_from
+from fastbp.sampling.ensemble import CHAIN_METHODS, Ensemble, count_of, optional_count, seed_from
 from fastbp.sampling.exact import Ancestral, Elimination, block_sizes
 from fastbp.sampling.markov import Report, Schedule, Sink, draw_from_chains
 from fastbp.sampling.rows import Rows
@@ -100,21 +100,21 @@ def sample(
     >>> draws.states.shape, float(draws.mean[0, 0])
     ((1000, 8, 8), 1.0)
     """
-    size = checks.integer(size, "size", 1)
+    size = count_of(size, "size")
     checks.one_of(method, "method", METHODS)
     checks.one_of(keep, "keep", (True, False))
     schedule = Schedule(
         method,
-        _optional(chains, "chains", 1),
-        _optional(burn_in, "burn_in", 0),
-        _optional(thin, "thin", 1),
+        optional_count(chains, "chains"),
+        optional_count(burn_in, "burn_in", 0),
+        optional_count(thin, "thin"),
     )
     averages = {} if averages is None else averages
     if not isinstance(averages, Mapping) or not all(
         isinstance(name, str) and callable(function) for name, function in averages.items()
     ):
         raise TypeError(f"averages must be a dict from names to functions, not {averages!r}")
-    threads, seed = _optional(threads, "threads", 1), seed_from(checks.generator(rng))
+    threads, seed = optional_count(threads, "threads"), seed_from(checks.generator(rng))
     rows = Rows(model, evidence)
     states = _storage(rows, size, dtype) if keep else None
     results = []
@@ -191,10 +191,6 @@ class Sampler:
         with contextlib.suppress(MemoryError):
             return Elimination(self.core, operations)
         return None
-
-
-def _optional(value: Any, name: str, least: int) -> int | None:
-    return None if value is None else checks.integer(value, name, least)
 
 
 def _storage(rows: Rows, size: int, dtype: Any) -> np.ndarray:

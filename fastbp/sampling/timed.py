@@ -44,6 +44,7 @@ def averages_until(
             own = now + (deadline - now) / (len(rows) - row)
             chosen = method or (CLUSTERS if target.is_ferromagnet else TEMPERING)
             ensemble = Ensemble(target, chosen, CHAINS if chosen == TEMPERING else None, generator)
+            ensemble.order_half()
             pace = _burn_in(ensemble, own, workers)
             # Few enough that the sweeps between them can still shrink, if the machine slows down.
             spacing = 1 + WORK_PER_ENTRY * ensemble.chains * ensemble.size / ensemble.cost
