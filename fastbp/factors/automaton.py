@@ -52,16 +52,26 @@ class Factor(Structured):
 
     def bind(self, counts: tuple[int, ...]) -> Structure:
         name, summaries, targets = type(self).__name__, [self.start], []
+        moves = 0
         for position, count in enumerate(counts):
             numbers: dict[Hashable, int] = {}
             rows = []
             for summary in summaries:
-                following = (self.step(summary, position, state) for state in range(count))
-                rows.append([numbers.setdefault(each, len(numbers)) for each in following])
+                following = [self.step(summary, position, state) for state in range(count)]
+                try:
+                    rows.append([numbers.setdefault(each, len(numbers)) for each in following])
+                except TypeError as error:
+                    raise TypeError(
+                        f"{name}.step must give a hashable summary, like a tuple: {error}"
+                    ) from None
                 checks.require_size(len(numbers), MAX_SUMMARIES, f"{name}.step", "summaries")
             targets.append(np.array(rows, np.int32))
+            checks.require_memory(64 * (moves := moves + targets[-1].size), f"{name}'s summaries")
             summaries = list(numbers)
-        weights = checks.weights([self.finish(each) for each in summaries], f"{name}.finish")
+        finished = [self.finish(each) for each in summaries]
+        if any(map(np.iterable, finished)):
+            raise TypeError(f"{name}.finish must give one number")
+        weights = checks.weights(finished, f"{name}.finish")
         return Automaton(tuple(targets), np.arange(len(counts)), checks.log_of(weights))
 
 
@@ -84,12 +94,16 @@ class Automaton(TrellisStructure):
         return self.log_final[nodes]
 
     @cached_property
-    def log_peak(self) -> float:
-        return checks.value_range(self.log_final, "weights", infinite=True)[1]
+    def _finite(self) -> list[float]:
+        return self.log_final[self.log_final > -np.inf].tolist() or [0.0]
 
-    @property
+    @cached_property
+    def log_peak(self) -> float:
+        return max(self._finite)
+
+    @cached_property
     def log_range(self) -> float:
-        return self.log_peak - checks.value_range(self.log_final, "weights", infinite=True)[0]
+        return self.log_peak - min(self._finite)
 
     @property
     def has_zero(self) -> bool:

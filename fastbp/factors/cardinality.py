@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from fastbp import checks
 from fastbp.factors.automaton import Automaton
-from fastbp.factors.structure import Structured
+from fastbp.factors.structure import Structured, flag
 
 
 class Cardinality(Structured):
@@ -33,12 +33,14 @@ class Cardinality(Structured):
     """
 
     def __init__(self, weights: ArrayLike | Callable[[int], float], *, log: bool = False) -> None:
-        self.log = log
+        log = flag(log, "log")
         self.weights = weights if callable(weights) else checks.weights(weights, "weights", log)
+        self.log = log
 
     def bind(self, counts: tuple[int, ...]) -> Automaton:
         highest, weights = sum(counts) - len(counts), self.weights
         if callable(weights):
+            checks.require_memory(64 * highest, f"Cardinality's {highest + 1:,} weights")
             weights = checks.weights([weights(k) for k in range(highest + 1)], "weights", self.log)
         if weights.shape != (highest + 1,):
             raise ValueError(
@@ -48,6 +50,7 @@ class Cardinality(Structured):
         # Counts past the last change of weight need not be told apart.
         top = int(np.flatnonzero(weights != weights[-1]).max(initial=-1)) + 1
         sizes, step_of = np.unique(np.array(counts, int), return_inverse=True)
+        checks.require_memory(64.0 * top * sizes.sum(), f"Cardinality with {top + 1:,} counts")
         nodes = np.arange(top + 1, dtype=np.int32)[:, None]
         targets = tuple(np.minimum(nodes + np.arange(q, dtype=np.int32), top) for q in sizes)
         final = weights[: top + 1]

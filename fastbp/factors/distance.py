@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import numbers
+import reprlib
+import sys
 from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any
@@ -39,7 +42,7 @@ class Distance(Structure):
         return len(rising) > 1 and np.array_equal(rising, rising[1] * np.arange(len(rising)))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class DistanceCost(Structured):
     weight: Any
 
@@ -53,7 +56,7 @@ class DistanceCost(Structured):
         return Distance(costs, np.array(counts), np.iterable(self.weight))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Potts(DistanceCost):
     """A log potential of −weight where two states differ. `weight` is a number or one per edge.
 
@@ -68,26 +71,42 @@ class Potts(DistanceCost):
         return np.minimum(distance, 1)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class _Truncated(DistanceCost):
     cap: float
 
     def __post_init__(self) -> None:
         if not isinstance(self.cap, numbers.Real) or not self.cap >= 0:
-            raise ValueError(f"cap must be one number, 0 or more, not {self.cap!r}")
+            raise ValueError(f"cap must be one number, 0 or more, not {reprlib.repr(self.cap)}")
+        if isinstance(self.cap, int) and self.cap > sys.float_info.max:
+            object.__setattr__(self, "cap", math.inf)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class TruncatedLinear(_Truncated):
-    """A log potential of −weight × min(|a − b|, cap). `weight` is a number or one per edge."""
+    """A log potential of −weight × min(|a − b|, cap). `weight` is a number or one per edge.
+
+    Examples
+    --------
+    >>> import fastbp
+    >>> fastbp.Pairwise([(0, 1)], np.zeros((2, 9)), TruncatedLinear(0.5, 3)).log_weight([0, 8])
+    -1.5
+    """
 
     def cost(self, distance: np.ndarray) -> np.ndarray:
         return np.minimum(distance, float(self.cap))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class TruncatedQuadratic(_Truncated):
-    """A log potential of −weight × min((a − b)², cap). `weight` is a number or one per edge."""
+    """A log potential of −weight × min((a − b)², cap). `weight` is a number or one per edge.
+
+    Examples
+    --------
+    >>> import fastbp
+    >>> fastbp.Pairwise([(0, 1)], np.zeros((2, 9)), TruncatedQuadratic(0.5, 9)).log_weight([0, 2])
+    -2.0
+    """
 
     def cost(self, distance: np.ndarray) -> np.ndarray:
         return np.minimum(distance**2, float(self.cap))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastbp.factors.automaton import Automaton
-from fastbp.factors.structure import Structured
+from fastbp.factors.structure import Structured, flag
 
 _XOR = np.array([[0, 1], [1, 0]], np.int32)
 _ONLY_ZERO = np.array([0, -np.inf])
@@ -26,6 +26,9 @@ class Parity(Structured):
 
     odd: bool = False
     conditional = True
+
+    def __post_init__(self) -> None:
+        flag(self.odd, "odd")
 
     def bind(self, counts: tuple[int, ...]) -> Automaton:
         self.require_binary(counts)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastbp import checks
-from fastbp.factors.structure import Structure, Structured
+from fastbp.factors.structure import Structure, Structured, flag
 
 # Up to so many inputs BP sums over the table, and past it takes the field to be Gaussian.
 EXACT_INPUTS = 12
@@ -45,17 +45,13 @@ class Neuron(Structured):
     conditional = True
 
     def __init__(self, weights: ArrayLike, bias: float = 0.0, *, threshold: bool = False) -> None:
-        self.weights = checks.real_array(weights, "weights").astype(np.float64)
         given = checks.real_array(bias, "bias")
-        if self.weights.ndim != 1 or given.ndim:
+        if (listed := checks.real_array(weights, "weights")).ndim != 1 or given.ndim:
             raise ValueError("Neuron takes a weight per input and one bias")
+        self.weights = checks.owned(listed).astype(np.float64, copy=False)
         checks.value_range(self.weights, "weights")
         checks.value_range(given, "bias")
-        checks.one_of(threshold, "threshold", (False, True))
-        self.bias, self.threshold = float(given), bool(threshold)
-
-    def __repr__(self) -> str:
-        return f"Neuron({self.weights!r}, {self.bias!r}{', threshold=True' * self.threshold})"
+        self.bias, self.threshold = float(given), flag(threshold, "threshold")
 
     @staticmethod
     def require_rising(values: tuple[float, ...] | None) -> None:

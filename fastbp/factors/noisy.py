@@ -9,9 +9,11 @@ F and z are products over the parents, so each term has a mean that is quick to 
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
+from operator import length_hint
 
 import numpy as np
 import scipy
@@ -40,6 +42,9 @@ class NoisyMax(Structured):
     conditional = True
 
     def __init__(self, tables: Sequence[ArrayLike], leak: ArrayLike | None = None) -> None:
+        if not np.iterable(tables):
+            raise TypeError("tables must be a list with a table for each parent")
+        checks.require_memory(16 * getattr(tables, "size", 0) + 200 * length_hint(tables), "tables")
         self.tables = [checks.distributions(t, f"tables[{k}]") for k, t in enumerate(tables)]
         self.leak = None if leak is None else checks.distributions(leak, "leak")
 
@@ -97,6 +102,13 @@ class NoisyCauses(TrellisStructure):
             for each in (self._log_at_most, self._log_ratio)
         )
         return log_f + checks.log_of(-np.expm1(log_z))
+
+    def _log_table(self) -> np.ndarray:
+        terms = np.stack([self._log_at_most, self._log_ratio], axis=1)
+        sums = terms[-1]
+        for first, end in itertools.pairwise(checks.offsets(self.parents).tolist()):
+            sums = sums[..., None, :, :] + terms[first:end]
+        return sums[..., 0, :] + checks.log_of(-np.expm1(sums[..., 1, :]))
 
     @property
     def log_range(self) -> float:

@@ -42,6 +42,7 @@ def load_evidence(
     >>> load_evidence(path)
     {7: 1, 3: 0}
     """
+    domains = None if model is None else domains_of(model)
     if suffix(path) == ".json":
         given = _chosen(path, _read_json(path), sample)
         with parsing(path):
@@ -49,7 +50,6 @@ def load_evidence(
     words = Words.read(path)[1]
     head = int(_chosen(path, _find_samples(words), sample))
     places = head + 1 + 2 * np.arange(int(words.values[head]))
-    domains = None if model is None else domains_of(model)
     last = checks.MAX_SITES if domains is None else len(domains) - 1
     sites = words.integers(places, "a variable", 0, last).tolist()
     positions = words.integers(places + 1, "a state", 0, checks.MAX_STATES - 1).tolist()
@@ -115,7 +115,7 @@ def _chosen(path: PathLike, samples: Any, sample: int | None) -> Any:
         raise FormatError(
             f"{path}: holds {len(samples)} samples; choose one with the option sample, from 0"
         )
-    number = checks.integer(sample or 0, "sample", 0)
+    number = 0 if sample is None else checks.integer(sample, "sample", 0)
     if number >= len(samples):
         raise ValueError(f"sample must be below {len(samples)}, the count in {path}, not {number}")
     return samples[number]

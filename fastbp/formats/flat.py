@@ -8,6 +8,7 @@ import numpy as np
 
 from fastbp import checks
 from fastbp.formats.weights import Weights
+from fastbp.inference.discrete.problem import require_model
 from fastbp.models.discrete import Frozen
 from fastbp.models.domains import UNSEEN, Domains, States
 from fastbp.models.factor_graph import FactorGraph
@@ -29,6 +30,7 @@ def domains_of(model: Any) -> Domains:
     """The states of each of `model.variables`, which leaves out masked sites."""
     if isinstance(model, FactorGraph):
         return model._frozen._domains
+    require_model(model)
     states = States.from_user(model.values) if isinstance(model, Ising) else model._domains.kinds[0]
     return Domains.alike(len(model.variables), states)
 

@@ -12,6 +12,7 @@ from fastbp.errors import FormatError
 from fastbp.formats import flat
 from fastbp.formats.files import PathLike, suffix, write_bytes
 from fastbp.formats.words import Words, spell_counted
+from fastbp.inference.discrete.problem import require_model
 from fastbp.models.factor_list import ranges
 
 TASKS = ("MAR", "PR", "MAP")
@@ -58,6 +59,7 @@ def save_result(model: Any, result: Any, path: PathLike) -> None:
     >>> load_result(path)
     array([1, 0, 1])
     """
+    require_model(model)
     task = suffix(path)[1:].upper()
     if task not in TASKS:
         raise FormatError(f"{path}: a result's file must end in .MAR, .PR or .MAP")

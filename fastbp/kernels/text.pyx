@@ -1,6 +1,7 @@
 """Numbers in text: reading them, walking records of them, and writing them."""
 
 from cpython.conversion cimport PyOS_double_to_string, PyOS_string_to_double
+from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_Free
 from libc.float cimport DBL_MAX, DBL_MIN
 from libc.math cimport NAN, floor
@@ -8,6 +9,9 @@ from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libcpp.string cimport string, to_string
 
 import numpy as np
+
+cdef enum:
+    WORDS_PER_CHECK = 1 << 16  # for Ctrl-C
 
 cdef double[23] POWERS_OF_TEN = [float(10**k) for k in range(23)]
 cdef bint[256] PARTS = [byte in b' \t\n\r\v\f,;"#%\x1a' for byte in range(256)]
@@ -35,6 +39,8 @@ def scan(bytes text):
                 at += 1
             values[count], offsets[count] = decimal(data + begin, data + at), begin
             count += 1
+            if count % WORDS_PER_CHECK == 0:
+                PyErr_CheckSignals()
     return values_array[:count], offsets_array[:count]
 
 
@@ -102,6 +108,8 @@ def spell(const double[::1] values, const uint8_t[::1] breaks, words):
     cdef double value
     words = iter(words)
     for k in range(values.shape[0]):
+        if k % WORDS_PER_CHECK == 0:
+            PyErr_CheckSignals()
         value = values[k]
         if value != value:
             text.append(<string>next(words))

@@ -61,9 +61,18 @@ class Discrete:
 
     def neighbors(self, variable: Any) -> list[Any]:
         """The variables that share a factor with this one."""
-        site, graph = self.variables.site(variable), self.graph
-        others = graph.indices[graph.indptr[site] : graph.indptr[site + 1]]
+        site = self.variables.site(variable)
+        if self._has_wide_factors:  # with which `graph` is quadratic
+            factors = self._factors
+            own = factors.starts.searchsorted(np.flatnonzero(factors.scopes == site), "right") - 1
+            others = np.setdiff1d(factors.take(own).scopes, site)
+        else:
+            others = self.graph.indices[self.graph.indptr[site] : self.graph.indptr[site + 1]]
         return [self.variables.name(other) for other in others.tolist()]
+
+    @property
+    def _has_wide_factors(self) -> bool:
+        return False
 
     def log_weight(self, x: Any) -> Any:
         """The log of the unnormalised probability of states `x`: a dict, or (..., *shape).
@@ -166,6 +175,10 @@ class Frozen(Discrete):
     _sites: Sites
     _domains: Domains
     _factors: FactorList
+
+    @cached_property
+    def _has_wide_factors(self) -> bool:
+        return bool(self._factors.arities.max(initial=0) > 1000)
 
     @classmethod
     def of(cls, labels: tuple[Any, ...] | None, domains: Domains, factors: FactorList) -> Frozen:

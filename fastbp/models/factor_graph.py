@@ -12,7 +12,7 @@ import numpy as np
 from fastbp import checks
 from fastbp.factors.distance import DistanceCost
 from fastbp.factors.neuron import Neuron, WeightedSum
-from fastbp.factors.structure import Structured
+from fastbp.factors.structure import Structured, flag
 from fastbp.models import pgmpy_models
 from fastbp.models.discrete import Discrete, Frozen
 from fastbp.models.domains import Domains, States
@@ -49,7 +49,8 @@ class FactorGraph(Growing):
 
     def add_variables(self, shape: Any, states: Any) -> np.ndarray:
         """Add an array of variables without names. Gives the indices by which they go."""
-        given = itertools.islice(shape, 64) if np.iterable(shape) else (shape,)
+        is_listed = np.iterable(shape) and not isinstance(shape, str | bytes | set)
+        given = itertools.islice(shape, 64) if is_listed else (shape,)
         sides = [checks.integer(side, "each side of shape", 0) for side in given]
         count = math.prod(sides)
         return self._whole_or_not_at_all(
@@ -67,7 +68,7 @@ class FactorGraph(Growing):
         log : bool
             Whether the table holds log weights, with −inf for a weight of zero.
         """
-        self._whole_or_not_at_all(self._add_factor, scope, table, log)
+        self._whole_or_not_at_all(self._add_factor, scope, table, flag(log, "log"))
 
     def add_factors(self, scopes: Any, tables: Any, *, log: bool = False) -> None:
         """Add many factors of one shape, at NumPy's speed.
@@ -86,7 +87,7 @@ class FactorGraph(Growing):
         >>> model
         FactorGraph(variables=1000, factors=999)
         """
-        self._whole_or_not_at_all(self._add_factors, scopes, tables, log)
+        self._whole_or_not_at_all(self._add_factors, scopes, tables, flag(log, "log"))
 
     @property
     def graph(self) -> Graph:

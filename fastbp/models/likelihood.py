@@ -65,7 +65,7 @@ def _from_mappings(model: Discrete, rows: Any) -> np.ndarray:
             site = model._site(variable, "evidence")
             if hasattr(state, "items"):
                 state = _by_state(model, site, state)
-            if isinstance(state, str | int) or not np.ndim(state):
+            if isinstance(state, str | int) or not np.iterable(state):
                 positions[row, site] = model._position(site, state, "evidence")
                 continue
             weights = checks.weights(state, f"evidence[{variable!r}]")

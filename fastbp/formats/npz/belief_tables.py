@@ -41,8 +41,9 @@ def fields(beliefs: Beliefs) -> dict[str, Any]:
     if isinstance(solution, Recorded):
         result |= {"messages": solution.flat_messages, "factor_marginals": solution.flat_tables}
     else:
-        if beliefs.method == "bp" and hasattr(solution, "messages"):
-            result["messages"] = _flat_messages(beliefs.messages, rows)
+        resumes = beliefs.method == "bp" or (beliefs.method == "trw" and outline.ising is None)
+        if resumes and hasattr(solution, "messages"):
+            result["messages"] = _flat_messages(solution.messages(), rows)
         result["factor_marginals"] = _flat_tables(beliefs, outline, rows)
     return result | (spin_states.model_fields(outline.ising, None) if outline.ising else {})
 

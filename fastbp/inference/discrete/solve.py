@@ -22,6 +22,9 @@ from fastbp.inference.driver import Run, drive
 from fastbp.inference.options import Options
 from fastbp.parallel import Workers
 
+# The residual schedule visits a factor for each of its variables, which is quadratic in them.
+RESIDUAL_ARITY = 256
+
 MakeSweeper = Callable[[Network, str, Options, Workers, Start | None], DiscreteSweeper]
 
 
@@ -42,6 +45,8 @@ def solve(method: str, problem: Problem, options: Options) -> Beliefs:
 
 def solve_with(make: MakeSweeper, method: str, network: Network, options: Options) -> Beliefs:
     schedule = options.schedule_for(method, lambda: network.is_forest)
+    if schedule == "residual" and network.factors.arities.max(initial=0) > RESIDUAL_ARITY:
+        schedule = "sequential"
 
     def attempt(start: Start | None, active: np.ndarray | None = None) -> tuple[Estimate, Run]:
         with Workers(options.threads) as workers:

@@ -12,12 +12,10 @@ from fastbp.inference.discrete.estimates import Bethe, Estimate, Gibbs
 from fastbp.inference.discrete.network import Network, Plan
 from fastbp.inference.discrete.start import Start, allowed_marginals
 from fastbp.inference.discrete.trees import tree_order
-from fastbp.inference.discrete.weights import Packed, Weights, with_rising_scopes
-from fastbp.inference.discrete.wiring import Wiring
+from fastbp.inference.discrete.walks import Walk
 from fastbp.inference.options import Options
 from fastbp.inference.sweeper import HOLD, Sweeper
 from fastbp.kernels.factors import STATUS, Workspace, mean_field
-from fastbp.models.factor_list import FactorList
 from fastbp.parallel import Workers
 
 # Numbers touched in one call: about a tenth of a second.
@@ -135,28 +133,25 @@ class MeanFieldSweeper(_RowSweeper):
         start: Start | None,
     ) -> None:
         super().__init__(network, workers)
-        order = np.arange(len(network.problem.domains), dtype=np.int32)
+        self.walk = walk = Walk.of(network)
         self.plan = Plan(
-            schedule, network.wiring.variables_outwards if schedule == "greedy" else order
+            schedule, walk.wiring.variables_outwards if schedule == "greedy" else walk.order
         )
         self.state = allowed_marginals(network, start)
 
     def work_per_row(self) -> int:
-        wiring, costs, _ = self._packed()
-        return 8 * wiring.entries + costs.work
+        walk = Walk.of(self.network)
+        costs = walk.weights.packed("costs", walk.wiring)
+        # Zeros are followed in wide numbers.
+        return (8 * walk.wiring.entries + 4 * walk.passes * costs.work) * (
+            1 + 3 * walk.weights.any_zero
+        )
 
     def run(self, tol: float, damping: np.ndarray, out: np.ndarray, *task: Any) -> None:
+        wiring, weights = self.walk.wiring, self.walk.weights
+        forms = weights.packed("costs", wiring), weights.packed("forbidden", wiring)
         arrays = self.network.unary, self.state, self.status, damping, out
-        mean_field(*self._packed(), self.plan, tol, *arrays, *task)
-
-    def _packed(self) -> tuple[Wiring, Packed, Packed]:
-        def pack(factors: FactorList) -> tuple[Wiring, Packed, Packed]:
-            wiring, weights = self.network.wiring, self.network.weights
-            if (rising := with_rising_scopes(factors)) is not factors:
-                wiring, weights = Wiring(rising), Weights(rising)
-            return wiring, weights.packed("costs", wiring), weights.packed("forbidden", wiring)
-
-        return self.network.kept("mean field", pack)
+        mean_field(wiring, *forms, self.plan, tol, *arrays, *task)
 
     def solution(self) -> Estimate:
         return Gibbs(self.network, self.state.copy(), self.impossible)

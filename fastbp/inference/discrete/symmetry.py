@@ -55,8 +55,10 @@ def plan_retry(first: Estimate, run: Run, options: Options) -> Retry | None:
     firsts, lasts = domains.starts[:-1], domains.starts[1:] - 1
     # Two states of each variable clear most models.
     unary = first.problem.unary
-    quiet = unary[:, firsts] <= unary[:, lasts] + 2 * weak_field
-    quiet &= unary[:, firsts] >= unary[:, lasts] - 2 * weak_field
+    low, high = unary[:, firsts], unary[:, lasts]
+    quiet = (low <= high + 2 * weak_field) & (low >= high - 2 * weak_field)
+    if not quiet.any():
+        return None
     quiet &= np.abs(first.flat[:, firsts] - first.flat[:, lasts]) <= weak_belief
     quiet &= eligible[:, None]
     joined = np.logical_or.reduce(quiet).take(network.factors.scopes)

@@ -8,7 +8,7 @@ Each factor f is scaled by its peak, and packed in one of four *forms*:
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -16,6 +16,8 @@ import numpy as np
 from fastbp import checks
 from fastbp.factors.distance import Distance
 from fastbp.factors.neuron import WeightedSum
+from fastbp.factors.noisy import NoisyCauses
+from fastbp.factors.structure import Structure
 from fastbp.factors.trellis import Trellis, TrellisStructure
 from fastbp.inference.discrete.wiring import Wiring
 from fastbp.kernels.factors import KINDS, LONG_TRELLIS, widen
@@ -26,8 +28,6 @@ from fastbp.models.factor_list import FactorList
 LOWEST_PLAIN = -650
 # From this reach on, a linear cost is quicker as a ramp than as a band.
 SHORTEST_RAMP = 6
-# From this many variables on, mean field gains by sorting a scope.
-LONG_SCOPE = 24
 
 
 def _log_costs(logs: np.ndarray) -> np.ndarray:
@@ -95,25 +95,6 @@ class Weights:
         return self._packed[form]
 
 
-def with_rising_scopes(factors: FactorList) -> FactorList:
-    """The same function. Mean field walks a trellis from each variable to the next by index."""
-    scopes, source, structures = factors.scopes.copy(), factors.source.copy(), [*factors.structures]
-    for factor in np.flatnonzero((source < 0) & (factors.arities >= LONG_SCOPE)).tolist():
-        own, scope = (
-            structures[~source[factor]],
-            scopes[slice(*factors.starts[factor : factor + 2])],
-        )
-        if isinstance(own, TrellisStructure) and own.exchangeable:
-            order = np.argsort(scope[: own.exchangeable])
-            scope[: len(order)] = scope[order]
-            if (changed := own.exchanged(order)) is not own:
-                source[factor] = ~len(structures)
-                structures.append(changed)
-    if np.array_equal(scopes, factors.scopes):
-        return factors
-    return replace(factors, scopes=scopes, source=source, structures=tuple(structures))
-
-
 def _range_of(structure: object) -> tuple[float, float, bool]:
     if isinstance(structure, Distance):
         return -structure.costs.min(), -structure.costs.max(), False
@@ -121,6 +102,15 @@ def _range_of(structure: object) -> tuple[float, float, bool]:
         return 0.0, -structure.log_range, structure.threshold
     assert isinstance(structure, TrellisStructure)
     return structure.log_peak, structure.log_peak - structure.log_range, structure.has_zero
+
+
+def _goes_as_table(structure: Structure, form: str) -> bool:
+    if isinstance(structure, WeightedSum):  # Gaussian means would not give mean field a bound
+        return not structure.is_gaussian or form in ("costs", "forbidden")
+    if not isinstance(structure, NoisyCauses) or len(structure.parents) > 10:
+        return False
+    # The trellis of a noisy factor's costs has a node for each term of a series.
+    return structure.size <= (32 if form == "weights" else 2048)
 
 
 class _Packer:
@@ -141,6 +131,10 @@ class _Packer:
             structure = factors.structures[~factors.source[members[0]]]
             if isinstance(structure, Distance):
                 self._add_distances(structure, members)
+            elif _goes_as_table(structure, form):
+                self.places[members] = self._add_logs(FORMS[form](structure.log_table()))
+                self.scratch = max(self.scratch, int(wiring.table_scratch[members[0]]))
+                self.visits += len(members) * structure.size
             elif isinstance(structure, WeightedSum):
                 self._add_neuron(structure, members)
             else:
@@ -184,12 +178,6 @@ class _Packer:
         self.places[members] = self._add_logs(FORMS[self.form](logs)) + which * len(unit)
 
     def _add_neuron(self, neuron: WeightedSum, members: np.ndarray) -> None:
-        """Mean field takes the table, since Gaussian means would not give a bound."""
-        if not neuron.is_gaussian or self.form in ("costs", "forbidden"):
-            self.places[members] = self._add_logs(FORMS[self.form](neuron.log_table()))
-            self.scratch = max(self.scratch, 2 * neuron.size)
-            self.visits += len(members) * neuron.size
-            return
         flags = [neuron.threshold, self.form == "weighted_costs"]
         numbers = np.append([neuron.bias, neuron.tie], neuron.weights)
         self.kinds[members], self.layout[members] = KINDS["neuron"], self.link_count
