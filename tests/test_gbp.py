@@ -187,6 +187,8 @@ def test_started_from_bp_the_first_iterations_already_gain(rng):
     truth, start = fastbp.exact(model).mean, fastbp.bp(model)
     early = gbp(model, init=start, tol=0, max_iter=4)
     assert 2 * np.abs(early.mean - truth).mean() < np.abs(start.mean - truth).mean()
+    timed = gbp(model, seconds=600, tol=0, max_iter=4)
+    assert np.allclose(timed.mean, early.mean, 0, 1e-3)
     assert gbp(model, init=start).log_z == pytest.approx(gbp(model).log_z, abs=1e-7)
 
 
@@ -342,7 +344,7 @@ def test_a_callback_or_a_deadline_ends_a_run_without_a_warning(rng, size):
 
     stopped = gbp(model, size=size, callback=watch)
     assert (stopped.iterations, stopped.converged) == (3, False)
-    assert seen[0].log_z == gbp(model, size=size, seconds=0).log_z != stopped.log_z
+    assert seen[0].log_z == gbp(model, size=size, seconds=0, init="uniform").log_z != stopped.log_z
     with pytest.warns(ConvergenceWarning, match="gbp did not converge in 3"):
         assert gbp(model, size=size, max_iter=3).log_z == stopped.log_z
     assert pickle.loads(pickle.dumps(stopped)).energy == stopped.energy

@@ -147,6 +147,10 @@ def compare(
         with warnings.catch_warnings(), contextlib.suppress(MemoryError, TimeoutError):
             warnings.simplefilter("ignore", ConvergenceWarning)
             began, beliefs = perf_counter(), method(model, evidence=evidence)
+            if not isinstance(beliefs, Beliefs):
+                raise TypeError(
+                    f"methods[{name!r}] must give Beliefs, not {type(beliefs).__name__}"
+                )
             if np.ndim(beliefs.log_z):
                 raise ValueError("compare takes one problem, not a batch")
             timed[name] = beliefs, beliefs.marginals, perf_counter() - began
@@ -158,7 +162,9 @@ def compare(
         if "exact" in timed:
             truth = timed["exact"][0]
             gaps = np.abs(marginals - truth.marginals).max(axis=-1)
-            errors = beliefs.log_z - truth.log_z, float(np.nanmean(gaps)), float(np.nanmax(gaps))
+            gaps = gaps[~np.isnan(truth.marginals[..., 0])]  # of the sites that exist
+            mean, largest = gaps.sum() / max(len(gaps), 1), gaps.max(initial=0)
+            errors = beliefs.log_z - truth.log_z, float(mean), float(largest)
         outcomes[name] = Outcome(beliefs, taken, beliefs.log_z, *errors)
     return Comparison(outcomes)
 

@@ -126,11 +126,12 @@ def _may_be_exact(weights: Any, options: Options) -> bool:
 def _checked(weights: Any, count: int, each: str) -> np.ndarray | None:
     if weights is None:
         return None
-    values = np.array(checks.real_array(weights, "weights"), np.float64)
+    values = checks.real_array(weights, "weights")
     if values.shape not in ((), (count,)):
         raise ValueError(
             f"weights must be a number or one per {each}, of shape ({count},), not {values.shape}"
         )
+    values = values.astype(np.float64)
     wrong = values[~((values >= LEAST_WEIGHT) & (values <= 1))]
     if wrong.size:
         raise ValueError(f"weights must be from {LEAST_WEIGHT:g} to 1, but one is {wrong[0]}")

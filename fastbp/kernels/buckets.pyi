@@ -1,14 +1,11 @@
 import numpy as np
 
-from fastbp.kernels.network import Network
-from fastbp.kernels.tree_layout import TreeLayout
+from fastbp.kernels.upward import Upward
 
 MEAN_ONLY: int
 IGNORED: int
 
-class BucketTree(TreeLayout):
-    deadline: float
-    def __init__(self, network: Network, sizes: np.ndarray, order: np.ndarray) -> None: ...
+class BucketTree(Upward):
     def sum(
         self,
         unary: np.ndarray,

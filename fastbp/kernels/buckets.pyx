@@ -5,23 +5,16 @@ of float64. On the way down, a message is replaced by the marginal of its separa
 """
 
 cimport cython
-from libc.math cimport INFINITY, exp, log
+from libc.math cimport INFINITY, log
 from libc.stdint cimport int32_t, int64_t, uint64_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
-from fastbp.kernels.clique cimport MAX_OF_LOGS, SUM_OF_LOGS, SUM_OF_WEIGHTS, Algebra, Clique
-from fastbp.kernels.network cimport accumulate, heed_interrupts, peak_of, pick
-from fastbp.kernels.tree_layout cimport TreeLayout
-
-from time import perf_counter
+from fastbp.kernels.clique cimport MAX_OF_LOGS, SUM_OF_LOGS, SUM_OF_WEIGHTS, Algebra
+from fastbp.kernels.network cimport accumulate, heed_interrupts, pick
+from fastbp.kernels.upward cimport FE_OVERFLOW, Upward
 
 import numpy as np
-
-cdef extern from "<fenv.h>" nogil:
-    int FE_OVERFLOW, FE_UNDERFLOW
-    int feclearexcept(int)
-    int fetestexcept(int)
 
 # In place of a table's start: the factor only counts in the mean log weight, or not even there.
 cdef enum:
@@ -36,32 +29,14 @@ cdef enum:
 
 
 @cython.final
-cdef class BucketTree(TreeLayout):
+cdef class BucketTree(Upward):
     """A row may leave a variable at most `sizes` states, and only one if it is not in `order`."""
 
-    cdef public double deadline  # by perf_counter; past it, a run raises TimeoutError
-    cdef int64_t unclocked
-    cdef Clique clique
-    cdef vector[double] own
-    # Real tables repeat a few values, whose exponentials are remembered by a hash.
-    cdef double recent_logs[256]
-    cdef double recent_weights[256]
-    cdef double[::1] arena  # the messages, and then room for one bucket's tables and beliefs
-    # The current row, and what is wanted of it.
-    cdef const double* unary
-    cdef const int64_t* table_starts
     cdef double* tables
-    cdef double log_z, mean_log
+    cdef double mean_log
     # Without `tables`, their entries are listed, since a row may have to be summed again.
     cdef vector[int64_t] listed_entries
     cdef vector[double] listed_beliefs
-
-    def __init__(self, network, sizes, order):
-        super().__init__(network, sizes, order)
-        self.clique, self.arena, self.deadline = Clique(network.size), None, INFINITY
-        cdef int slot
-        for slot in range(256):
-            self.recent_weights[slot] = 1  # for the logs of 0 that it starts with
 
     def sum(
         self, const double[:, ::1] unary, double[:, ::1] marginals=None,
@@ -158,17 +133,6 @@ cdef class BucketTree(TreeLayout):
                 memcpy(&draws[draw, 0], states.data(), 4 * draws.shape[1])
                 heed_interrupts(&work, self.network.size)
 
-    cdef int _allocate(self) except -1:
-        if self.arena is None:
-            self.arena = np.empty(int(self.entries) + 1)
-        return 0
-
-    cdef inline double* _message(self, int64_t bucket) noexcept nogil:
-        return &self.arena[self.message_starts[bucket]]
-
-    cdef inline bint _out_of_range(self, int flags) noexcept nogil:
-        return self.clique.algebra == SUM_OF_WEIGHTS and fetestexcept(flags)
-
     cdef int _sum_row(self, Algebra algebra, double* marginals) except -1 nogil:
         """False if plain weights left their range."""
         self.mean_log = 0
@@ -179,36 +143,6 @@ cdef class BucketTree(TreeLayout):
         if marginals and self.log_z > -INFINITY:
             self._downward(marginals)
         return not self._out_of_range(FE_OVERFLOW)
-
-    cdef int _upward(self, Algebra algebra) except -1 nogil:
-        cdef int64_t variable, bucket, factor = self.first_factor[self.count]
-        self.clique.algebra, self.log_z = algebra, 0
-        if fetestexcept(FE_UNDERFLOW | FE_OVERFLOW):
-            feclearexcept(FE_UNDERFLOW | FE_OVERFLOW)
-        for variable in range(self.network.size):
-            if not self.choices.read(self.unary, variable):
-                self.log_z = -INFINITY
-                return True
-            if self.choices.sizes[variable] > (
-                self.sizes[variable] if self.rank[variable] < self.count else 1
-            ):
-                with gil:
-                    raise ValueError(f"variable {variable} has more states than were planned for")
-            if self.rank[variable] == self.count:
-                self.log_z += self.unary[self.network.firsts[variable] + self._state(variable, 0)]
-        while factor >= 0:
-            self._list_axes(factor)
-            self._list_entries(factor, self.network.bases[factor], False)
-            self.log_z += self._read_entries(factor, self._message(self.count))
-            factor = self.next_factor[factor]
-        for bucket in range(self.count):
-            if self.log_z == -INFINITY:
-                break
-            self._gather(bucket, False)
-            self.clique.eliminate(self._message(bucket), &self.log_z)
-            if self._out_of_range(FE_UNDERFLOW | FE_OVERFLOW):
-                return False
-        return True
 
     cdef int _downward(self, double* marginals) except -1 nogil:
         cdef int64_t variable, bucket, factor, child, x, state, size
@@ -245,95 +179,6 @@ cdef class BucketTree(TreeLayout):
                 room += 2 * self._report(factor, room)
                 factor = self.next_factor[factor]
         return 0
-
-    cdef int _restore(self, int64_t begin, int64_t end) except -1 nogil:
-        """The messages of a segment, whose memory later ones have used."""
-        cdef int64_t bucket
-        cdef double log_z = self.log_z
-        for bucket in range(begin, end):
-            if not self.outlives[bucket]:
-                self._gather(bucket, False)
-                self.clique.eliminate(self._message(bucket), &self.log_z)
-        self.log_z = log_z
-        return 0
-
-    cdef int _gather(self, int64_t bucket, bint downward) except -1 nogil:
-        """Hands a bucket's tables to the clique. In the spare room, each belief comes first."""
-        cdef int64_t variable = self.order[bucket], states = self.choices.sizes[variable]
-        cdef int64_t x, size, kept_at
-        cdef int64_t factor = self.first_factor[bucket], child = self.first_child[bucket]
-        cdef double* room = self._message(self.count)
-        cdef double* table
-        cdef double log_scale
-        self.unclocked += 64 + states * self._message_size(bucket)
-        if self.unclocked > 1 << 18:
-            self.unclocked = 0
-            with gil:
-                if perf_counter() > self.deadline:
-                    raise TimeoutError
-        self.own.resize(states)
-        for x in range(states):
-            self.own[x] = self.unary[self.network.firsts[variable] + self._state(variable, x)]
-        log_scale = self._scale(self.own.data(), states)
-        self.clique.begin(
-            self.own.data(), states, self._separator(bucket), self._arity(bucket),
-            self.choices.sizes.data(),
-        )
-        while child >= 0:
-            self.clique.add(
-                self._message(child), room if downward else <double*>NULL,
-                self._separator(child) + 1, self._arity(child) - 1,
-            )
-            if downward:
-                size = self._message_size(child)
-                memset(room, 0, 8 * size)
-                room += size
-            child = self.next_child[child]
-        while factor >= 0:
-            size, kept_at = self._list_axes(factor), self.kept_starts[factor]
-            table = room + size if kept_at < 0 else &self.kept[kept_at]
-            if kept_at < 0 or not downward:
-                self._list_entries(factor, self.network.bases[factor], False)
-                log_scale += self._read_entries(factor, table)
-            if self.table_starts:
-                memset(room, 0, 8 * size)
-            self.clique.add(
-                table, room if downward and self.table_starts else <double*>NULL,
-                self.axes.data() + 1, self.axes.size() - 1,
-            )
-            room, factor = room + 2 * size, self.next_factor[factor]
-        if not downward:
-            self.log_z += log_scale
-        return 0
-
-    cdef double _read_entries(self, int64_t factor, double* table) noexcept nogil:
-        cdef size_t at
-        cdef double strength = self.network.strengths[factor]
-        for at in range(self.choices.entries.size()):
-            table[at] = strength * self.network.logs[self.choices.entries[at]]
-        return self._scale(table, self.choices.entries.size())
-
-    cdef double _scale(self, double* table, int64_t size) noexcept nogil:
-        """From logs to the algebra's numbers, over their peak. Gives the log of that."""
-        cdef double peak = peak_of(table, size), below
-        cdef double shift = peak if peak > -INFINITY else 0
-        cdef uint64_t bits = 0
-        cdef int64_t at, slot
-        if self.clique.algebra != SUM_OF_WEIGHTS:
-            for at in range(size):
-                table[at] -= shift
-            return peak
-        for at in range(size):
-            below = table[at] - shift
-            memcpy(&bits, &below, 8)
-            slot = (bits * 0x9E3779B97F4A7C15ULL) >> 56
-            if self.recent_logs[slot] == below:
-                table[at] = self.recent_weights[slot]
-                continue
-            table[at] = exp(below)
-            if not -INFINITY < below < -700:  # an underflow must raise its flag every time
-                self.recent_logs[slot], self.recent_weights[slot] = below, table[at]
-        return peak
 
     cdef int64_t _report(self, int64_t factor, const double* belief) except -1 nogil:
         cdef int64_t at, size = self._list_axes(factor)

@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from fastbp import checks
 from fastbp.inference.beliefs import Beliefs
-from fastbp.inference.discrete.problem import Model, problems
+from fastbp.inference.discrete.problem import Model, problems, require_model
 from fastbp.inference.discrete.solution import Stacked
 from fastbp.inference.driver import Run
 from fastbp.inference.exact.flat import chain_entries
@@ -26,6 +27,7 @@ from fastbp.models.factor_graph import FactorGraph
 from fastbp.models.ising import Ising
 
 SECONDS_PER_SLOT, ENTRIES_PER_SLOT = 4e-7, 50
+BYTES_PER_SLOT = 48
 LONG_CHAINS = 2**18  # entries
 
 
@@ -76,6 +78,7 @@ def exact_within(model: Model, evidence: Any, memory: float, deadline: float) ->
     if deadline < math.inf and 4 * SECONDS_PER_SLOT * slots(model) > deadline - perf_counter():
         raise TimeoutError
     refuse_a_wide_lattice(model, memory, Budget(memory, deadline).operations, evidence)
+    require_room(model, "exact inference on this model")
     parts: list[ExactSolution] = []
     for problem in problems(model, evidence):
         rows = model.batch or problem.rows
@@ -86,6 +89,13 @@ def exact_within(model: Model, evidence: Any, memory: float, deadline: float) ->
 
 def _beliefs(solution: Any, rows: int) -> Beliefs:
     return Beliefs("exact", solution, Run(np.empty((rows, 0)), np.zeros(rows), 0.0))
+
+
+def require_room(model: Model, what: str) -> None:
+    """For the tables and lists that come before any plan."""
+    require_model(model)
+    if not isinstance(model, FactorGraph):
+        checks.require_memory(BYTES_PER_SLOT * slots(model), what)
 
 
 def slots(model: Model) -> float:

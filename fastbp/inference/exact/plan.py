@@ -147,9 +147,10 @@ def memory_limit(max_memory: Any) -> float:
         return checks.physical_memory() / 2
     if not isinstance(max_memory, numbers.Real):
         raise TypeError(f"max_memory must be None or a number of bytes, not {max_memory!r}")
-    if not float(max_memory) > 0:
+    if max_memory <= 0 or max_memory != max_memory:
         raise ValueError(f"max_memory must be a positive number of bytes, not {max_memory}")
-    return min(float(max_memory), checks.physical_memory())
+    most = checks.physical_memory()
+    return float(max_memory) if max_memory < most else most
 
 
 @dataclass(frozen=True)

@@ -172,7 +172,7 @@ def _join_graph(flat: Flat, scopes: Sets, limit: float) -> RegionGraph:
 
 def _box_graph(geometry: Geometry, box: tuple[int, ...], free: Sets) -> RegionGraph:
     """Where boxes overlap along k axes they are one shorter on those, and count (−1)^k."""
-    checks.require_memory(400 * math.prod(geometry.shape) * math.prod(box), "these regions")
+    checks.require_memory(400 * math.prod(geometry.shape) * math.prod(box), "gbp on these regions")
     parts, counting = [], []
     for shorter in itertools.product(*(range(min(side, 2)) for side in box)):
         sets = ones(sets_of(_boxes(geometry, box, shorter), free.shape[0]) @ free)

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from fastbp.inference.discrete import solve as discrete
+from fastbp.inference import iterative
 from fastbp.inference.discrete.network import Network
 from fastbp.inference.discrete.problem import Model, problems, require_model
 from fastbp.inference.discrete.solution import Stacked
@@ -25,7 +25,6 @@ from fastbp.inference.gbp.leaning import Leaning
 from fastbp.inference.gbp.plaquettes import Grid, Plaquettes, PlaquetteSolution
 from fastbp.inference.gbp.solution import RegionSolution, lay_out
 from fastbp.inference.gbp.tables import Tables
-from fastbp.inference.ising import solve as ising
 from fastbp.inference.ising.problem import Problem as IsingProblem
 from fastbp.inference.ising.start import starting_state
 from fastbp.inference.options import Options
@@ -39,7 +38,7 @@ SECONDS_PER_ENTRY = 1.5e-9
 SECONDS_PER_LINK = 1.2e-7
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Cost:
     """What `gbp` would take, over all the problems of a batch.
 
@@ -65,6 +64,12 @@ class Cost:
     bytes: float
     seconds: float
     exact: bool
+
+    def __repr__(self) -> str:
+        return (
+            f"Cost(kind={self.kind!r}, regions={self.regions}, size={self.size}, "
+            f"bytes={self.bytes:.3g}, seconds={self.seconds:.2g}, exact={self.exact})"
+        )
 
 
 class Job(ABC):
@@ -125,9 +130,7 @@ class Job(ABC):
         """Raise if zeros proved the only row impossible."""
 
     def bp(self, options: Options) -> Any:
-        if isinstance(self.model, Ising):
-            return ising.solve("bp", self.model, self.evidence, options, False)._solution
-        return discrete.solve("bp", next(problems(self.model, self.evidence)), options)._solution
+        return iterative.run("bp", self.model, self.evidence, options)._solution
 
 
 class PlaquetteJob(Job):

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastbp.inference.discrete.network import Network, Plan
+from fastbp.inference.discrete.network import Network
 from fastbp.inference.discrete.problem import Problem
-from fastbp.kernels.factors import Workspace
 from fastbp.kernels.wiring import add_messages, subtract_peaks
 
 # A start rules nothing out, and nothing nearly so: a belief's log comes back only step by step.
@@ -32,12 +31,10 @@ class Leaning:
         """
         network = Network(Problem(self.problem.model, None, 1, None))
         starts, scopes = network.wiring.state_starts, network.factors.scopes
-        plan = Plan("parallel", np.arange(len(network.factors), dtype=np.int32))
         sent, received = network.uniform_messages(), np.zeros((1, len(self.logs)))
         for _ in range(PASSES):
             unary = subtract_peaks(self.logs - received, starts)[0]
-            scratch = np.zeros(1, np.int8), np.zeros(1), np.empty((1, 1)), np.arange(1)
-            network.propagate("weights", plan, 0, unary, sent, *scratch, Workspace())
+            network.update_at_once(unary, sent)
             np.maximum(sent, FAINTEST_LOG, out=sent)
             received.fill(0)
             add_messages(received, sent, starts, scopes)

@@ -10,6 +10,7 @@ time. Each exact minimisation lowers F, so the double loop converges.
 
 from __future__ import annotations
 
+import dataclasses
 import math
 import numbers
 import time
@@ -18,12 +19,15 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
+from fastbp.inference import iterative
 from fastbp.inference.beliefs import Beliefs
 from fastbp.inference.discrete.problem import Model
 from fastbp.inference.driver import warn_unless_converged
 from fastbp.inference.gbp.jobs import Cost, Job
-from fastbp.inference.gbp.solve import solve
+from fastbp.inference.gbp.solve import GUIDE, solve
 from fastbp.inference.options import Options
+
+FOR_EVER = 1e9  # seconds
 
 
 def gbp(
@@ -61,7 +65,8 @@ def gbp(
         side 2. A larger size is slower and as a rule more accurate, and at last exact.
     seconds : float, optional
         Stop, without a warning, when one more iteration would end later than this after the
-        call. The regions are always chosen, and one iteration is always run.
+        call. The regions are always chosen, and one iteration is always run. Without `init`, such
+        a run starts from BP's marginals.
     damping : float, optional
         Bound every concave term, and hold each bound for 1 / (1 − damping)² passes.
 
@@ -86,17 +91,24 @@ def gbp(
     >>> gbp(model, size=4096).bound
     'exact'
     """
-    if seconds is not None and not (isinstance(seconds, numbers.Real) and float(seconds) >= 0):
+    if seconds is not None and not (isinstance(seconds, numbers.Real) and seconds >= 0):
         raise ValueError(f"seconds must be None or a number that is at least 0, not {seconds!r}")
-    deadline = math.inf if seconds is None else time.perf_counter() + seconds
+    began = time.perf_counter()
     options = Options(
         max_iter, tol, damping, schedule, init, dtype, threads, device, progress, callback, rng
     )
-    options.deadline = deadline
+    if seconds is not None and seconds < FOR_EVER:
+        options.deadline = began + seconds
     options.require_cpu("gbp")
     if schedule not in (None, "sequential"):
         raise ValueError(f"gbp has the 'sequential' schedule only, not {schedule!r}")
-    beliefs = solve(Job.of(model, evidence, regions, size), options)
+    job = Job.of(model, evidence, regions, size)
+    if options.deadline < math.inf and init is None and not job.cost().exact:
+        # From a uniform start, the first iterations are worse than BP.
+        halfway = (time.perf_counter() + options.deadline) / 2
+        guide = dataclasses.replace(GUIDE, threads=threads, deadline=halfway)
+        options.init = iterative.run("bp", model, evidence, guide)
+    beliefs = solve(job, options)
     warn_unless_converged(beliefs._run, options, "gbp", stacklevel=2)
     return beliefs
 

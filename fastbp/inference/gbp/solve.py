@@ -23,7 +23,7 @@ SETTLED = 1e-5
 
 
 def solve(job: Job, options: Options) -> Beliefs:
-    checks.require_memory(job.cost().bytes, "these regions")
+    checks.require_memory(job.cost().bytes, "gbp on these regions")
 
     def attempt(loops: Sequence[DoubleLoop], active: np.ndarray | None = None) -> Run:
         def observe(run: Run) -> None:

@@ -27,6 +27,7 @@ TOL = 1e-5
 BP_ITERATIONS = 100
 # To choose and lay out regions, for one variable of one factor.
 REGION_SECONDS_PER_SLOT = 1e-6
+PLAQUETTE_SHARE = 0.1  # of that, which even plaquettes take
 # To fill their tables, and again to read the marginals from them.
 SECONDS_PER_BYTE, SECONDS_PER_ROW = 7e-10, 3e-4
 # Regions are not begun without the time for so many iterations, from a cold and a warm start.
@@ -138,6 +139,8 @@ class Approximation:
         """Each is tried only if it could run for as many iterations as the last one took."""
         model, evidence, rows = self.model, self.evidence, self.phases.main._solution.batch or 1
         choosing = REGION_SECONDS_PER_SLOT * slots(model) * rows
+        if PLAQUETTE_SHARE * choosing > self.left:
+            return
         job = Job.on_plaquettes(model, evidence, Request(None, None, None))
         size, last = None, None
         while (size or 0) <= LARGEST_SIZE and (job or choosing < 0.5 * self.left):

@@ -16,6 +16,7 @@ import numpy as np
 from fastbp.inference.beliefs import Beliefs
 from fastbp.inference.discrete.per_factor import PerFactor
 from fastbp.inference.infer.symmetries import REVERSE, SHIFT, Symmetries, everywhere
+from fastbp.models.factor_list import Scopes
 from fastbp.models.ising import Ising
 
 # Two fixed points are different phases if some probability differs by more than this.
@@ -154,7 +155,7 @@ class Mixture:
 
     def factor_marginals(self) -> Any:
         if not hasattr(self.model, "edges"):
-            return _FactorMarginals(self)
+            return _FactorMarginals(self.model._factors, self)
         rows, edges = self.batch or 1, self.model.edges
 
         def of(beliefs: Beliefs) -> np.ndarray:
@@ -214,12 +215,10 @@ class Mixture:
         return mixed
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class _FactorMarginals(PerFactor):
+    _scopes: Scopes
     _mixture: Mixture
-
-    def __len__(self) -> int:
-        return len(self._mixture.main.factor_marginals)
 
     def _of(self, factor: int) -> Any:
         mixture = self._mixture

@@ -43,7 +43,7 @@ class Symmetries:
         topology, couplings = problem.topology, problem.couplings
         component = np.zeros(topology.size, np.int32)
         whole = isinstance(topology, Lattice) and topology.is_whole_and_connected()
-        if not (whole and couplings.low * couplings.high > 0):
+        if not (whole and all(J.all() for J in couplings.arrays)):
             forest = SignedForest(topology.size)
             for block in topology.blocks():
                 forest.join(block.first, block.second, block.pick(couplings))

@@ -17,7 +17,9 @@ from fastbp import checks
 from fastbp.errors import ConvergenceWarning
 from fastbp.inference.discrete.problem import Model, Problem, problems
 from fastbp.inference.exact.flat import Flat
+from fastbp.inference.exact.method import require_room
 from fastbp.inference.exact.plan import SECONDS_PER_OPERATION, Plan, Planner, memory_limit
+from fastbp.inference.exact.solution import AsGiven
 from fastbp.inference.most_probable import noisy
 from fastbp.inference.most_probable.incumbent import is_closed
 from fastbp.inference.most_probable.search import search
@@ -112,6 +114,7 @@ def most_probable(
     array([ 1, -1,  1, -1])
     """
     deadline, generator = perf_counter() + checks.seconds(seconds), checks.generator(rng)
+    require_room(model, "most_probable on this model")
     parts = list(problems(model, evidence))
     found = [
         _solve(problem, share, generator)
@@ -147,6 +150,8 @@ def _solve(
     problem: Problem, deadline: float, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Per row: positions, their log weight, and the bound."""
+    if problem.ising:  # whose edges all differ, so that there is nothing to merge
+        problem = AsGiven(problem.model, problem.seen, problem.batch, problem.ising)
     factors, variables = problem.factors, len(problem.domains)
     flat = Flat.of(factors, problem.unary, noisy.largest_table(factors, deadline - perf_counter()))
     plan = _plan_within(flat, (deadline - perf_counter()) / problem.rows)
@@ -166,6 +171,8 @@ def _solve(
         if inexact:
             bound[row] += noisy.log_paths(factors, flat, row, inexact)
             log_weight[row] = noisy.polish(problem, row, positions[row], inexact, share, rng)
+        elif log_weight[row] == -np.inf:  # maybe only because a chain's nodes are still astray
+            log_weight[row] = noisy.log_weight(problem, row, positions[row])
     return (
         positions,
         log_weight + problem.constant,

@@ -70,8 +70,13 @@ def polish(
                 break
             near = factors.take(np.unique(owners[np.isin(factors.scopes, scope)]))
             improved |= _best_move(near, unary, firsts, positions, scope, rng)
-    own = unary[firsts[:-1] + positions].sum(dtype=float)
-    return float(own + factors.log_weight(positions[None])[0])
+    return log_weight(problem, row, positions)
+
+
+def log_weight(problem: Problem, row: int, positions: np.ndarray) -> float:
+    """By the factors themselves, and without the constant."""
+    own = problem.unary[row, problem.domains.starts[:-1] + positions].sum(dtype=float)
+    return float(own + problem.factors.log_weight(positions[None])[0])
 
 
 def _best_move(
