@@ -21,6 +21,7 @@ MAX_STATES = 2**24
 MAX_TABLE_AXES = 30  # NumPy 1 has 32, and a batch of tables takes two more
 MAX_CODE_SIDE = 2**26  # the rows or columns of a parity-check matrix
 SURELY_FITS = 2**24  # bytes, for which the system is not asked
+FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 DEVICES = ("cpu", "cuda")
 # Leaves room for any sum over a model in float64.
 MAX_MAGNITUDE = 1e100
@@ -50,6 +51,8 @@ def rectangular(value: Any, name: str) -> np.ndarray:
 
 def real_array(value: ArrayLike, name: str) -> np.ndarray:
     """`value` as an array of real numbers, without a copy where it is one."""
+    if type(value) is np.ndarray and value.dtype.kind in "biuf":
+        return value
     if hasattr(value, "mask") and np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries; give them values with {name}.filled(...)")
     array = rectangular(value, name)
@@ -60,7 +63,7 @@ def real_array(value: ArrayLike, name: str) -> np.ndarray:
 
 def owned(array: np.ndarray) -> np.ndarray:
     """A copy that the caller cannot change. float32 stays as it is, to save memory."""
-    dtype = np.dtype(np.float32 if array.dtype == np.float32 and array.ndim else np.float64)
+    dtype = FLOAT32 if array.ndim and array.dtype == FLOAT32 else FLOAT64
     if (size := array.size * dtype.itemsize) > SURELY_FITS:
         require_memory(size, f"an array of shape {array.shape}")
     return np.array(array, dtype, order="C")
@@ -80,7 +83,9 @@ def value_range(
     """
     if array.size == 0:
         return 0.0, 0.0
-    if array.size < 1024:  # a reduction takes longer to start than these do to finish
+    if not array.ndim:
+        low = high = float(array)
+    elif array.size < 1024:  # a reduction takes longer to start than these do to finish
         low, high = float(array.item(array.argmin())), float(array.item(array.argmax()))
     else:
         low, high = float(array.min()), float(array.max())

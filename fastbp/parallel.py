@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from fastbp import machine
 
@@ -50,6 +50,14 @@ class Workers:
             return [slice(0, length)]
         pieces = min(self.count, length // max(least, 1))
         return [slice(length * k // pieces, length * (k + 1) // pieces) for k in range(pieces)]
+
+    def apply(self, function: Callable[[Any], object], array: Any, least: int) -> None:
+        """Call a function that works in place on the pieces of a contiguous array."""
+        if array.size < 2 * least:
+            function(array)
+        else:
+            flat = array.reshape(-1)
+            self.map(function, [flat[piece] for piece in self.split(flat.size, least)])
 
     def __enter__(self) -> Workers:
         return self

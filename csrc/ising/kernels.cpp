@@ -23,7 +23,7 @@ template <template <class> class Rule, class Real, bool Unrolled> struct Loops {
     }
 
     static void run(const Csr& graph, const Job& job, const int32_t* sites, int64_t count, double* residual) {
-        if (graph.problems == 1) CsrLoop<Rule, Real, 1>::sweep(graph, job, sites, count, residual);
+        if (graph.problems == 1) CsrLoop<Rule, Vector<Real, 16>, 1>::sweep(graph, job, sites, count, residual);
         else CsrLoop<Rule, Vector<Real>, LANES>::sweep(graph, job, sites, count, residual);
     }
 };

@@ -18,6 +18,7 @@ _SEPARATOR = re.compile(r"[\s,;|]+")
 # How R, pandas and spreadsheets write a missing value, which must not pass for a title or comment.
 _MISSING = re.compile(r'^(NA|N/A|null|"")(?=[,;\t]|$)|#(N/A|DIV/0!|VALUE!|REF!|NUM!)', re.MULTILINE)
 _PLAIN = str.maketrans({'"': None, "−": "-", "\xa0": " "})
+_NUMERALS = str.maketrans("", "", "0123456789+-.eE \t\n")
 
 
 @dataclass
@@ -52,8 +53,15 @@ class Rows:
 
 def read_rows(path: PathLike) -> Rows:
     """Skips titles above the numbers, blank rows, and comments after # or %."""
+    lines = read_lines(path)
+    whole = "\n".join(lines)
+    if _NUMBER_FIRST.match(whole) and not whole.translate(_NUMERALS):  # as programs write them
+        numbers = [number for number, line in enumerate(lines, 1) if line and not line.isspace()]
+        return Rows(path, [lines[number - 1] for number in numbers], numbers)
     rows, title = Rows(path, [], []), ""
-    whole = _MISSING.sub("nan?", "\n".join(read_lines(path))).translate(_PLAIN)
+    if any(letter in whole for letter in 'Nn"#'):
+        whole = _MISSING.sub("nan?", whole)
+    whole = whole.translate(_PLAIN)
     indents = []  # empty cells in front, which are harmless only if every row has as many
     for number, text in enumerate(whole.split("\n"), 1):
         line = text.partition("#")[0].strip(" \t,;|")
@@ -86,7 +94,11 @@ def read_rows(path: PathLike) -> Rows:
     if gap := re.search(r"[,;|] *[,;|]", text):
         rows.fail(text.count("\n", 0, gap.start()), "a cell is empty")
     # Where something else parts the cells, a comma within one is a decimal mark.
-    if "," in text and re.search(r"[;|]|\d[ \t]+[-+.\d]", text):
+    if (
+        "," in text
+        and any(mark in text for mark in ";| \t")
+        and re.search(r"[;|]|\d[ \t]+[-+.\d]", text)
+    ):
         marks = re.findall(r"(\d*),(\d*)", text)
         if "." in text or all(re.fullmatch(r"[1-9]\d{0,2},\d{3}", ",".join(m)) for m in marks):
             row = text.count("\n", 0, text.index(","))

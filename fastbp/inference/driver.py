@@ -100,10 +100,7 @@ def drive(
                 count = min(count, steering.review(done, history))
             history.append(sweeper.sweep(count, damping, tol))
             done += count
-            # A problem that stopped early did so at its lowest residual.
-            last = history[-1][:, -1]
-            last = np.where(last == last, last, np.fmin.reduce(history[-1], axis=1))
-            np.copyto(residual, last, where=damping < HOLD)
+            np.copyto(residual, _last(history[-1]), where=damping < HOLD)
             if progress.wanted():
                 progress.update(done, f"residual {residual.max():.1e}")
             if observe:
@@ -123,9 +120,17 @@ def drive(
     return Run(residuals, residual, tol, stopped)
 
 
+def _last(residuals: np.ndarray) -> np.ndarray:
+    """Each problem's last residual. One that stopped early did so at its lowest."""
+    last, lowest = residuals[:, -1], np.fmin.reduce(residuals, axis=1)
+    if len(last) == 1:
+        return lowest if math.isnan(last[0]) else last
+    return np.where(last == last, last, lowest)
+
+
 def warn_unless_converged(run: Run, options: Options, label: str, stacklevel: int) -> None:
     """`stacklevel` counts from the caller, as in `warnings.warn`."""
-    failed = np.count_nonzero(~(run.residual <= options.tol))
+    failed = len(run.residual) - np.count_nonzero(run.residual <= options.tol)
     if not (failed and options.tol) or run.stopped:
         return
     problems, worst = len(run.residual), run.residual.max()

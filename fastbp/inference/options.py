@@ -8,8 +8,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from fastbp import checks
 
 SCHEDULES = ("parallel", "sequential", "residual", "tree")
@@ -42,7 +40,7 @@ class Options:
             self.damping = _below_one(self.damping, "damping")
         checks.one_of(self.schedule, "schedule", (None, *SCHEDULES))
         if self.dtype is not None:
-            self.dtype = checks.dtype(self.dtype, (np.dtype(np.float32), np.dtype(np.float64)))
+            self.dtype = checks.dtype(self.dtype, (checks.FLOAT32, checks.FLOAT64))
         if self.threads is not None:
             self.threads = checks.integer(self.threads, "threads", 1)
         checks.one_of(self.device, "device", checks.DEVICES)

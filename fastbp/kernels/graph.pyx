@@ -3,6 +3,7 @@
 Edge e = (i, j) has two arcs: 2e goes from i to j, and 2e + 1 comes back.
 """
 
+from cython cimport floating
 from libc.stdint cimport INT32_MAX, int8_t, int32_t, int64_t, uint64_t
 from libcpp.algorithm cimport sort
 from libcpp.vector cimport vector
@@ -40,6 +41,35 @@ def build_csr(Py_ssize_t size, const int32_t[::1] ends):
                 arcs[slot] = <int32_t>entries[slot]
                 repeats |= slot > indptr[site] and indices[slot] == indices[slot - 1]
     return indptr_array[:size + 1], indices_array, arcs_array, repeats
+
+
+def inverse(const int32_t[::1] permutation):
+    result_array = np.empty(permutation.shape[0], np.int32)
+    cdef int32_t[::1] result = result_array
+    cdef Py_ssize_t k
+    with nogil:
+        for k in range(permutation.shape[0]):
+            result[permutation[k]] = k
+    return result_array
+
+
+def opposites(const int32_t[::1] arc_places, Py_ssize_t size):
+    """For each of so many places, that of the opposite arc, or its own if it holds none."""
+    result_array = np.arange(size, dtype=np.int32)
+    cdef int32_t[::1] result = result_array
+    cdef Py_ssize_t arc
+    with nogil:
+        for arc in range(arc_places.shape[0]):
+            result[arc_places[arc]] = arc_places[arc ^ 1]
+    return result_array
+
+
+def spread(const double[:] per_edge, const int32_t[::1] arc_places, floating[:] out):
+    """Put each edge's value in the places of both its arcs."""
+    cdef Py_ssize_t arc
+    with nogil:
+        for arc in range(arc_places.shape[0]):
+            out[arc_places[arc]] = per_edge[arc >> 1]
 
 
 def greedy_colours(const int32_t[::1] indptr, const int32_t[::1] indices):

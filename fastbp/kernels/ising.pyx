@@ -26,8 +26,8 @@ def aligned_zeros(Py_ssize_t groups, Py_ssize_t size, Py_ssize_t lanes, dtype):
     """Zeros of shape (groups, size, lanes) that start on a cache line."""
     cdef Py_ssize_t count = groups * size * lanes
     padded = np.zeros(count + C_LANES, dtype)
-    cdef Py_ssize_t skip = (-<size_t>address(padded) % 64) // <size_t>padded.itemsize
-    return padded[skip:skip + count].reshape(groups, size, lanes)
+    cdef Py_ssize_t skip = -<size_t>address(padded) % 64
+    return np.ndarray((groups, size, lanes), dtype, padded, skip)
 
 
 def triangle_products(matrix, int64_t begin, int64_t end, vectors, out):

@@ -66,6 +66,8 @@ class EdgeList(Topology):
 
     @cached_property
     def max_degree(self) -> int:  # type: ignore[override]
+        if "graph" in vars(self):
+            return int(np.diff(self.graph.indptr).max())
         return int(np.bincount(self.edges.ravel(), minlength=1).max())
 
     def couplings(self, J: Any) -> Couplings:

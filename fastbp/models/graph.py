@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from fastbp.checks import read_only
-from fastbp.kernels.graph import build_csr
+from fastbp.kernels.graph import build_csr, inverse, opposites
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,11 +41,9 @@ class Graph:
     @cached_property
     def slots(self) -> np.ndarray:
         """The slot of each arc."""
-        slots = np.empty_like(self.arcs)
-        slots[self.arcs] = np.arange(len(slots), dtype=slots.dtype)
-        return read_only(slots)
+        return read_only(inverse(self.arcs))
 
     @cached_property
     def reverse(self) -> np.ndarray:
         """For the slot of i → j, the slot of j → i."""
-        return read_only(self.slots.take(self.arcs ^ 1))
+        return read_only(opposites(self.slots, len(self.arcs)))

@@ -219,15 +219,15 @@ class Ising:
         exists = True if topology.mask is None else topology.mask
         if (exists & (states != self.values[0]) & (states != self.values[1])).any():
             raise ValueError(f"x must hold only {self.values[0]} and {self.values[1]}")
-        spins = np.where(states == self.values[1], 1.0, -1.0) * exists
+        spins = (2 * (states == self.values[1]).view(np.int8) - 1) * exists
 
         field = self.h.reshape(*self.h.shape[: -len(self.shape)], topology.size)
         pinned = np.isinf(field)
         total = (spins * np.where(pinned, 0, field)).sum(axis=-1) + self._constant
         for block in topology.blocks():
-            pairs = spins[..., block.first] * spins[..., block.second]
-            total = total + pairs @ block.pick(self._couplings)
-        forbidden = (pinned & (np.sign(field) * spins < 0)).any(axis=-1)
+            pairs = spins.take(block.first, axis=-1) * spins.take(block.second, axis=-1)
+            total = total + np.einsum("...e,e", pairs, block.pick(self._couplings))
+        forbidden = (pinned & ((field > 0) != (spins > 0))).any(axis=-1)
         result = np.where(forbidden, -np.inf, self._beta * total)
         return result if result.ndim else float(result)
 

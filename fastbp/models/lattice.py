@@ -90,10 +90,11 @@ class Lattice(Topology):
         super().__init__(geometry.shape, mask)
         self.geometry = geometry
         self.max_degree = 2 * len(geometry.offsets)
-        self.edge_count = sum(
-            math.prod(shape) if mask is None else int(np.count_nonzero(self.existing_bonds(k)))
-            for k, shape in enumerate(geometry.bond_shapes)
-        )
+        if mask is None:
+            self.edge_count = sum(map(math.prod, geometry.bond_shapes))
+        else:
+            bonds = map(self.existing_bonds, range(len(geometry.offsets)))
+            self.edge_count = int(sum(map(np.count_nonzero, bonds)))
 
     def existing_bonds(self, k: int) -> np.ndarray:
         """Of a masked lattice's bonds along offset k, those with both ends."""
@@ -144,7 +145,7 @@ class Lattice(Topology):
         return np.concatenate(parts, dtype=np.float32 if single else np.float64)
 
     def _by_direction(self, given: Any, each: Steps, name: str) -> Iterator[np.ndarray]:
-        shapes = tuple((*shape, *each) for shape in self.geometry.bond_shapes)
+        shapes = tuple([shape + each for shape in self.geometry.bond_shapes])
         one = f"table of shape {each}" if each else "number"
         if (len(shapes) == 1 and len(given) != 1) or (
             isinstance(given, np.ndarray) and (given.shape,) == shapes

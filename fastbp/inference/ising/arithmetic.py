@@ -11,11 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastbp.checks import FLOAT32, FLOAT64
 from fastbp.inference.ising.problem import Problem
 from fastbp.inference.options import Options
 from fastbp.kernels.ising import LOG_BP, MEAN_FIELD, TANH_BP, TAP
-
-FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 # The strongest |βJ| for the fast rule, and for float32 at all unless it is asked for.
 FLOAT32_COUPLING = 2.5

@@ -15,7 +15,8 @@ import scipy
 from scipy import sparse
 
 from fastbp import checks
-from fastbp.inference.ising.arithmetic import FLOAT32, FLOAT64, choose_arithmetic
+from fastbp.checks import FLOAT32, FLOAT64
+from fastbp.inference.ising.arithmetic import choose_arithmetic
 from fastbp.inference.ising.layouts import is_dense
 from fastbp.inference.ising.layouts.dense import fill_matrix
 from fastbp.inference.ising.problem import Problem

@@ -120,7 +120,8 @@ class Part:
             rest *= pattern[: len(rest)]
 
     def _run(self, work: Work, count: int, damping: np.ndarray, tol: float) -> np.ndarray:
-        history = np.full((len(self.rows), count), np.nan)
+        history = np.empty((len(self.rows), count))
+        history.fill(np.nan)
         if self.layout.is_large:
             for row in np.flatnonzero(damping < HOLD).tolist():
                 history[row] = self.layout.sweep_large(
@@ -172,13 +173,13 @@ class Part:
 
     def _pack_field(self) -> np.ndarray:
         packed = self._pack_sites(self.problem.field)
-        self._scale(packed, self.problem.scale[self.rows])
+        self._scale(packed, self._own_rows(self.problem.scale))
         return packed
 
     def _pack_edges(self, values: Couplings, groups: int) -> np.ndarray:
         packed = self._zeros(self.layout.coupling_size(self.uniform), groups)
         self.layout.pack_couplings(self.problem.topology, values, packed[0, :, 0], self.workers)
-        if packed.size > packed.shape[1]:
+        if groups * self.layout.lanes > 1:
             packed[:] = packed[:1, :, :1].copy()
         return packed
 
@@ -188,9 +189,7 @@ class Part:
         packed = self._pack_edges(problem.couplings, 1 if shared else self.groups)
         self._scale(packed, problem.beta[: layout.lanes] if shared else problem.beta[self.rows])
         if self.rule == TANH_BP:
-            flat = packed.reshape(-1)
-            pieces = [flat[piece] for piece in self.workers.split(flat.size, THREAD_WORK)]
-            self.workers.map(tanh_in_place, pieces)
+            self.workers.apply(tanh_in_place, packed, THREAD_WORK)
         return packed
 
     def _scale(self, packed: np.ndarray, factors: np.ndarray) -> None:

@@ -57,7 +57,9 @@ class IsingSolution:
 
     def message_fields(self) -> np.ndarray:
         """To each edge's two ends: (rows, edges, 2)."""
-        fields = np.zeros((self.problem.rows, self.problem.topology.edge_count, 2))
+        shape = self.problem.rows, self.problem.topology.edge_count, 2
+        checks.require_memory(24 * math.prod(shape), "listing these messages")
+        fields = np.zeros(shape)
         for block in self.problem.blocks():
             if self.state.messages:
                 fields[:, block.span] = np.moveaxis(self.state.messages.read(block), 0, -1)
@@ -108,6 +110,8 @@ def _probabilities(fields: np.ndarray, out: np.ndarray | None = None) -> np.ndar
     """Each state from its own exponential, so that the unlikely one keeps its digits."""
     out = np.empty((*fields.shape, 2), fields.dtype) if out is None else out
     with np.errstate(over="ignore", under="ignore"):
-        out[..., 0] = 1 / (1 + np.exp(2 * fields))
-        out[..., 1] = 1 / (1 + np.exp(-2 * fields))
+        np.multiply(fields, 2, out=out[..., 0])
+        np.multiply(fields, -2, out=out[..., 1])
+        np.exp(out, out=out)
+        np.reciprocal(np.add(out, 1, out=out), out=out)
     return out

@@ -66,18 +66,20 @@ def fields_from_marginals(
             f"more leading axis for a batch; its shape is {values.shape}"
         )
     checks.require_memory(40 * values.size, name)
-    values = values.astype(np.float64)
     if "means" in readings[shape]:
-        low, high = model.values
-        pairs = np.stack([high - values, values - low], axis=-1) / (high - low)
+        (low, high), values = model.values, values.reshape(-1, size)
+        down, up = np.subtract(high, values, dtype=float), np.subtract(values, low, dtype=float)
         expected = f"means from {low} to {high}"
     else:
-        pairs, expected = values, "probabilities that add up to 1 for each variable"
-    pairs = pairs.reshape(-1, size, 2)
+        down, up = np.array(np.moveaxis(values.reshape(-1, size, 2), 2, 0), float, order="C")
+        expected = "probabilities that add up to 1 for each variable"
     if mask is not None:
-        pairs[:, ~mask] = 0.5
-    if not ((pairs >= 0).all() and (np.abs(pairs.sum(axis=-1) - 1) <= 1e-4).all()):
+        down[:, ~mask] = up[:, ~mask] = 0.5
+    is_whole = "means" in readings[shape] or np.abs(down + up - 1).max() <= 1e-4
+    if not (down.min() >= 0 and up.min() >= 0 and is_whole):
         raise ValueError(f"{name} must hold {expected}, and no NaN")
     with np.errstate(divide="ignore"):
-        fields = (np.log(pairs[..., 1]) - np.log(pairs[..., 0])) / 2
-    return fields, len(pairs) if "batch" in readings[shape] else None
+        fields = np.log(up, out=up)
+        fields -= np.log(down, out=down)
+    fields /= 2
+    return fields, len(fields) if "batch" in readings[shape] else None

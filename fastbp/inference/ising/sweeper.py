@@ -6,13 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from fastbp.inference.ising.arithmetic import (
-    FLOAT32,
-    FLOAT64,
-    SITE_RULES,
-    Arithmetic,
-    choose_arithmetic,
-)
+from fastbp.checks import FLOAT32, FLOAT64
+from fastbp.inference.ising.arithmetic import SITE_RULES, Arithmetic, choose_arithmetic
 from fastbp.inference.ising.part import Part
 from fastbp.inference.ising.problem import Problem
 from fastbp.inference.ising.state import PackedMessages, State

@@ -8,6 +8,7 @@ free energy.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -41,7 +42,9 @@ def may_order(method: str, problem: Problem) -> np.ndarray:
     if method == "trw":
         return np.zeros(problem.rows, bool)
     degree, strongest = problem.topology.max_degree, problem.largest_coupling
-    return ((degree - 1) * np.tanh(strongest) if method == "bp" else degree * strongest) > 1
+    if method != "bp":
+        return degree * strongest > 1
+    return strongest > (math.atanh(1 / (degree - 1)) if degree > 2 else math.inf)
 
 
 @dataclass(frozen=True)

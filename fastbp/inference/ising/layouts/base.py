@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fastbp.kernels.graph import opposites, spread
 from fastbp.kernels.ising import Loop, Work
 from fastbp.models.topology import ORIGIN, Couplings, EdgeBlock, Places, Topology
 from fastbp.parallel import Workers
@@ -93,11 +94,9 @@ class IndexedLayout(Layout):
     def sources(self, per_edge: bool) -> np.ndarray:
         """Per slot, where the state holds what comes in. Padding reads a zero."""
         if per_edge:
-            sources = np.arange(self.message_size, dtype=np.int32)
-            own = self.arc_places.reshape(-1, 2)
-        else:
-            sources = np.full(self.message_size, self.site_size - 1, np.int32)
-            own = self.site_places.take(self.edges)
+            return opposites(self.arc_places, self.message_size)
+        sources = np.full(self.message_size, self.site_size - 1, np.int32)
+        own = self.site_places.take(self.edges)
         sources[self.arc_places[0::2]], sources[self.arc_places[1::2]] = own[:, 1], own[:, 0]
         return sources
 
@@ -110,7 +109,9 @@ class IndexedLayout(Layout):
     def pack_couplings(
         self, topology: Topology, couplings: Couplings, out: np.ndarray, workers: Workers
     ) -> None:
-        out[self.arc_places] = topology.per_edge(couplings).astype(out.dtype, copy=False).repeat(2)
+        for block in topology.blocks(THREAD_WORK):
+            arcs = slice(2 * block.span.start, 2 * block.span.stop)
+            spread(block.pick(couplings), self.arc_places[arcs], out)
 
     def message_places(self, block: EdgeBlock) -> tuple[Places, Places]:
         places = self.arc_places.reshape(-1, 2)[block.span]

@@ -7,6 +7,7 @@ import numpy as np
 from fastbp.inference.ising.layouts.base import IndexedLayout
 from fastbp.kernels.ising import CsrLoop, ForestLoop, Loop, ResidualLoop
 from fastbp.models.topology import Topology
+from fastbp.parallel import Workers
 
 
 class CsrLayout(IndexedLayout):
@@ -27,6 +28,12 @@ class CsrLayout(IndexedLayout):
         self.site_size, self.message_size = topology.size, len(self.arc_places)
         order = topology.forest_order if visit == "tree" else order
         self.order = self.site_places if order is None else order.astype(np.int32, copy=False)
+
+    def pack_sites(self, values: np.ndarray, out: np.ndarray, workers: Workers) -> None:
+        out[:] = values
+
+    def unpack_sites(self, packed: np.ndarray, workers: Workers) -> np.ndarray:
+        return np.ascontiguousarray(packed)
 
     def _make_loop(self, per_edge: bool, uniform: bool) -> Loop:
         graph = self.graph

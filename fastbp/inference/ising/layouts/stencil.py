@@ -190,8 +190,8 @@ class StencilLayout(Layout):
         """By whether the couplings are uniform, when all rows share one, and by offset."""
         origins = list(enumerate(self.geometry.origins))
         return {
-            uniform: [outer_sum(self._terms(ranges, k, slots)) for k, ranges in origins]
-            for uniform, slots in ((True, 0), (False, self.degree // 2))
+            True: [np.unique(outer_sum(self._terms(ranges, k, 0))) for k, ranges in origins],
+            False: [outer_sum(self._terms(ranges, k, len(origins))) for k, ranges in origins],
         }
 
     def _size(self, rows: int) -> int:
