@@ -198,9 +198,10 @@ def integer(value: Any, name: str, least: int) -> int:
 def seconds(value: Any) -> float:
     if not isinstance(value, numbers.Real):
         raise TypeError(f"seconds must be a number, not {value!r}; give evidence by its keyword")
-    if not float(value) > 0:
+    number: Any = value  # compared as it is, since an int may be past a float's range
+    if not number > 0:
         raise ValueError(f"seconds must be positive, not {value}")
-    return min(float(value), 1e9)
+    return float(min(number, 1e9))
 
 
 def code_length(n: Any) -> int:

@@ -172,3 +172,28 @@ def test_two_passes_by_levels_agree_with_sweeps_to_convergence(rng, instruction_
     np.testing.assert_allclose(found.mean, expected.mean, atol=1e-10)
     np.testing.assert_allclose(found.correlations, expected.correlations, atol=1e-10)
     assert found.log_z == pytest.approx(expected.log_z, rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("shape", "offsets"),
+    [
+        ((23, 37), None),
+        ((400, 3), None),
+        ((5, 7, 19), None),
+        ((9, 10), [(a, b) for a in range(1, 5) for b in range(-4, 5)]),
+    ],
+)
+@pytest.mark.parametrize("masked", [False, True])
+def test_results_in_many_blocks_are_those_of_the_reference(
+    rng, monkeypatch, shape, offsets, masked
+):
+    monkeypatch.setattr("fastbp.inference.ising.measures.TASK_ENTRIES", 1)
+    mask = rng.random(shape) < 0.8 if masked else None
+    model = fastbp.Ising.grid(
+        shape, 1.0, rng.normal(size=shape), periodic=True, offsets=offsets, mask=mask
+    )
+    model = model.replace(J=rng.uniform(-0.1, 0.1, len(model.edges)))
+    options = {"schedule": "parallel", "damping": 0, "tol": 0, "max_iter": 2, "dtype": float}
+    found, expected = (bp(model, **options) for bp in (fastbp.bp, fastbp.reference.bp))
+    np.testing.assert_allclose(found.factor_marginals, expected.factor_marginals, atol=1e-12)
+    assert (found.log_z, found.energy) == pytest.approx((expected.log_z, expected.energy), 1e-12)

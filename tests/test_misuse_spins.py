@@ -132,3 +132,8 @@ def test_a_containers_limits_are_seen(tmp_path, monkeypatch, files):
     assert machine.cores() == 1
     with pytest.raises(MemoryError, match=r"1\.0 GiB of memory; this container has 0\.5 GiB"):
         checks.require_memory(2**30, "this")
+
+
+def test_an_empty_column_of_couplings_is_not_taken_for_ones(run, tmp_path):
+    (tmp_path / "edges.csv").write_text("i,j,J\n3,1,\n1,2,\n", "ascii")
+    assert "J is missing" in run("ising edges.csv", fails=True).err

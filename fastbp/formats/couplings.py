@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 import numpy as np
 
 from fastbp.formats.files import PathLike, parsing, suffix
@@ -26,6 +28,8 @@ def read_couplings(path: PathLike, size: int | None = None) -> tuple[Ising, int]
     table = rows.array(skip)
     if table.shape[1] not in (2, 3):
         rows.fail(skip, f"expected 'i j J', found {table.shape[1]} numbers")
+    if table.shape[1] == 2 and len(re.findall("[,;|]", rows.title)) == 2:
+        rows.fail(0, f"the title {rows.title[:40]!r} has three columns, but J is missing here")
     if skip:
         size, edges = rows.cells(0).tolist()
         if edges != len(table) or not 1 <= size < np.inf or size != np.floor(size):

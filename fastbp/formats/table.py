@@ -29,6 +29,7 @@ class Rows:
     lines: list[str]
     numbers: list[int]  # of those lines in the file
     maybe_one_column: bool = False  # every row is like 0,5
+    title: str = ""  # the last line above the numbers
 
     def fail(self, row: int, reason: str) -> NoReturn:
         raise FormatError(f"{self.path}, line {self.numbers[row]}: {reason}")
@@ -75,6 +76,7 @@ def read_rows(path: PathLike) -> Rows:
             title, title_number = line, number
     if not rows.lines:
         raise FormatError(f"{path}: found no rows of numbers")
+    rows.title = title
     above, below = (_SEPARATOR.split(line) for line in (title, rows.lines[0]))
     if len(above) == len(below) > 1 and all(map(_NUMBER_FIRST.match, above[1:])):
         raise FormatError(

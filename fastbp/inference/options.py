@@ -69,6 +69,6 @@ class Options:
 def _below_one(value: Any, name: str) -> float:
     if not isinstance(value, float | numbers.Real):
         raise TypeError(f"{name} must be a number, not {value!r}")
-    if not 0 <= float(value) < 1:
+    if not 0 <= value < 1:  # type: ignore[operator]
         raise ValueError(f"{name} must be at least 0 and below 1, not {value}")
     return float(value)

@@ -1,4 +1,4 @@
-"""Weights of factors that bound the entropy (see inference/trw/weights.py).
+"""Weights of factors that bound the entropy (see inference/reweighting.py).
 
 Factor f is on ``scopes[starts[f]:starts[f + 1]]``, and `incident` lists each variable's factors.
 """

@@ -15,6 +15,7 @@ def triangle_products(
 
 class Work:
     in_place: bool
+    takes_logs: bool
     arrays: tuple[np.ndarray, ...]  # field, coupling, state, output, weight
     def __init__(
         self,

@@ -1,5 +1,6 @@
 """Sweeps of Ising models: a loop per layout, over the vector kernels of csrc/ising."""
 
+from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy, memset
@@ -54,7 +55,7 @@ cdef class Work:
     cdef readonly object arrays
     cdef Py_ssize_t field_bytes, coupling_bytes, state_bytes, output_bytes, lanes
     cdef bint one_way
-    cdef readonly bint in_place
+    cdef readonly bint in_place, takes_logs
 
     def __init__(self, int rule, field, coupling, state, output, *, weight=None,
                  bint one_way=False, bint summarise=False, bint mix_probabilities=False):
@@ -76,6 +77,7 @@ cdef class Work:
         self.output_bytes = output.nbytes // groups
         self.lanes = state.shape[2]
         self.one_way = one_way or summarise
+        self.takes_logs = rule == C_LOG_BP
         self.in_place = state is output
 
     cdef Job job(self, Py_ssize_t group, Py_ssize_t sweep, const double* damping) noexcept nogil:
@@ -274,10 +276,15 @@ cdef class ResidualLoop(CsrLoop):
             promote(queue, site, change / self.cost(site))
 
         cdef int64_t budget = self.csr.indptr[self.count] + self.count
+        cdef int64_t next_check = budget - (1 << 20)
         while budget > 0:
             site = take(queue)
             if site < 0:
                 break
+            if budget < next_check:  # one sweep of a large model takes seconds
+                next_check = budget - (1 << 20)
+                with gil:
+                    PyErr_CheckSignals()
             first = self.csr.indptr[site]
             before.clear()
             for slot in range(first, self.csr.indptr[site + 1]):

@@ -44,21 +44,17 @@ class Measures:
     def sums(self) -> np.ndarray:
         """log Z and the mean log weight, without the constant: (2, rows)."""
 
-        def add(kernel: Callable[[Any], Kernel], block: Any) -> np.ndarray:
-            sums = np.zeros((self.problem.rows, 2))
-            self._run(workers, kernel(block), SUMS, sums, blocks)
-            return sums
+        def add(of_block: Callable[[Any], Kernel], blocks: list[Any]) -> Any:
+            def sum_block(block: Any) -> np.ndarray:
+                sums = np.zeros((self.problem.rows, 2))
+                self._run(workers, of_block(block), SUMS, sums, blocks)
+                return sums
 
-        total = np.zeros((self.problem.rows, 2))
+            return sum(workers.map(sum_block, blocks))
+
         with Workers(self.threads) as workers:
-            blocks: list[Any]
-            for kernel, blocks in (
-                (self._of_sites, self._site_blocks()),
-                (self._of_edges, self._edge_blocks()),
-            ):
-                for start in range(0, len(blocks), 256):  # as a batch's sums take memory
-                    total = sum(workers.map(partial(add, kernel), blocks[start:][:256]), total)
-        return total.T
+            sites = add(self._of_sites, self._site_blocks())
+            return (sites + add(self._of_edges, self._edge_blocks())).T
 
     def terms(self) -> Iterator[tuple[slice | np.ndarray, np.ndarray]]:
         """Sites, and terms of log Z (rows, sites) that are theirs or their edges'."""

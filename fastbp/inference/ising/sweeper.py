@@ -13,6 +13,7 @@ from fastbp.inference.ising.problem import Problem
 from fastbp.inference.ising.state import PackedMessages, State
 from fastbp.inference.options import Options
 from fastbp.inference.sweeper import HOLD, Sweeper
+from fastbp.kernels.ising import LOG_BP
 from fastbp.parallel import Workers
 
 # Messages in one call of the fast rule: about a tenth of a second.
@@ -53,6 +54,7 @@ class IsingSweeper(Sweeper):
             self.stride = FUSED_SWEEPS if options.tol else 2 * FUSED_SWEEPS
         else:
             slowness = 256 if schedule in ("residual", "tree") else 1
+            slowness *= 16 if LOG_BP in [part.rule for part in self.parts] else 1
             work = slowness * len(rows) * (layout.message_size + layout.site_size)
             self.stride = max(1, min(CALL_WORK // work, 256))
 

@@ -154,6 +154,8 @@ class StencilLayout(Layout):
         bands = workers.split(planes, max(1, THREAD_WORK * planes // self.message_size))
         cached_planes = WAVEFRONT_MESSAGES * planes // self.message_size
         depth = max(1, min(cached_planes, planes // len(bands) // 2) // reach)
+        if work.takes_logs and cached_planes < planes:
+            depth = 1  # bound by arithmetic, so fused sweeps would only keep Ctrl-C waiting
         # Each band narrows with every phase. Then the wedges between them are filled in.
         narrowing = [(band.start, band.stop, 1) for band in bands]
         wedges = [(band.start, band.start, -1) for band in bands] if depth > 1 else []
