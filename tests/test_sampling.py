@@ -12,6 +12,7 @@ from scipy.special import ellipk, logsumexp
 
 import fastbp
 from fastbp import BayesNet, FactorGraph, Ising, Pairwise, Potts, factors, sample
+from fastbp.parallel import Workers
 from fastbp.sampling import Chains
 from fastbp.sampling.timed import averages_until
 
@@ -62,6 +63,7 @@ def wide_factors(rng):
     sites = model.add_variables(9, 2)
     model.add_factor(sites[:8], factors.Cardinality(rng.uniform(0.2, 2, 9)))
     model.add_factor(sites[::-1], factors.NoisyOr(rng.uniform(0.1, 0.5, 8), 0.1))
+    model.add_factor(sites[1:], factors.NoisyOr(rng.uniform(0.1, 0.5, 7), 1e-7))
     model.add_factor([2, 3], rng.uniform(0.2, 2, (2, 2)))
     return model
 
@@ -138,6 +140,18 @@ def test_draws_fit_enumeration(name, method, rng):
 def test_draws_fit_on_every_instruction_set(name, method, rng):
     model = MODELS[name][0](rng)
     assert_fits(sample(model, 20_000, rng, method=method, chains=21).states, model)
+
+
+@pytest.mark.usefixtures("instruction_set")
+def test_one_chain_alone_fits_and_knows_its_weight(rng):
+    model = glass(rng)
+    draws = sample(model, 20_000, rng, method="gibbs", chains=1, thin=30, evidence={0: 1})
+    assert_fits(draws.states, model, {0: 1})
+    large = Ising.grid((9, 9), 0.3, rng.normal(size=(9, 9)))
+    ensemble = Chains(large, 1, rng)._ensembles[0]
+    ((positions, log_weights),) = ensemble.records(5, 1, Workers(1))
+    spins = 2 * positions.reshape(5, 9, 9) - 1
+    np.testing.assert_allclose(log_weights[:, 0], large.log_weight(spins), rtol=1e-5)
 
 
 @pytest.mark.parametrize("seed", range(12))

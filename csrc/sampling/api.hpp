@@ -54,8 +54,10 @@ struct TablePlan {
 
 struct SpinKernels {
     // Per lane: an inverse temperature, four words of random state, and the log weight reached.
-    void (*sweep)(const Visit* visits, int64_t count, const Bond* bonds, const double* betas,
-                  uint32_t* seeds, uint16_t* spins, double* log_weights);
+    using Sweep = void(const Visit* visits, int64_t count, const Bond* bonds, const double* betas,
+                       uint32_t* seeds, uint16_t* spins, double* log_weights);
+    Sweep* sweep;
+    Sweep* sweep_first_lane;
 };
 
 struct TableKernels {

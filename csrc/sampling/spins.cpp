@@ -58,6 +58,40 @@ static void sweep(const Visit* visits, int64_t count, const Bond* bond, const do
     for (int p = 0; p < parts; ++p) random[p].save(seeds + p * width, CHAIN_LANES);
 }
 
-const SpinKernels spin_kernels = {sweep};
+static FASTBP_INLINE float field_in_first_lane(float field, const Bond*& bond, int count, const uint16_t* spins) {
+    for (const Bond* end = bond + count; bond < end; ++bond)
+        field += bit_cast<float>(bit_cast<uint32_t>(bond->twice_coupling) & -uint32_t(spins[bond->site] & 1));
+    return field;
+}
+
+// For one chain, vectors draw logistic noise for many spins, and a spin is up where 2βf is above it.
+static void sweep_first_lane(const Visit* visits, int64_t count, const Bond* bond, const double* betas,
+                             uint32_t* seeds, uint16_t* spins, double* log_weights) {
+    RandomStreams random[parts];
+    for (int p = 0; p < parts; ++p) random[p].seed(seeds + p * width, CHAIN_LANES);
+    const float slope = float(2 * betas[0]);
+    log_weights[0] = 0;
+    for (int64_t start = 0; start < count; start += SUMMED_IN_FLOAT) {
+        const int length = int(min<int64_t>(count - start, SUMMED_IN_FLOAT));
+        float noise[SUMMED_IN_FLOAT], sum = 0;
+        for (int k = 0; k * width < length; ++k) {
+            const auto word = random[k % parts].next();
+            const V tail = RandomStreams::fraction(word) / 2 + 0x1p-33f;
+            store(noise + k * width, times_sign(log((1 - tail) / tail), bit_cast<V>(word << 31)));
+        }
+        for (int k = 0; k < length; ++k) {
+            const Visit& visit = visits[start + k];
+            const float earlier = field_in_first_lane(visit.earlier_field, bond, visit.earlier, spins);
+            const float later = field_in_first_lane(visit.later_field, bond, visit.later, spins);
+            const bool up = slope * (earlier + later) > noise[k];
+            spins[visit.site] = up;
+            sum += bit_cast<float>(bit_cast<uint32_t>(earlier) ^ uint32_t(!up) << 31);
+        }
+        log_weights[0] += sum;
+    }
+    for (int p = 0; p < parts; ++p) random[p].save(seeds + p * width, CHAIN_LANES);
+}
+
+const SpinKernels spin_kernels = {sweep, sweep_first_lane};
 
 }  // namespace fastbp::FASTBP_ISA

@@ -48,7 +48,7 @@ struct Conditional {
         if (link.power) {
             V distance = real(given);
             for (int x = 0; x < count; ++x, distance -= 1) add(x, -cost(distance));
-        } else if (link.choices && link.choices <= lanes<V>) {  // choosing then beats gathering
+        } else if (link.choices && link.choices <= min(lanes<V>, 12)) {  // choosing then beats gathering
             for (int x = 0; x < count; ++x) {
                 const float* row = logs + x * link.stride;
                 V term = splat<V>(row[0]);

@@ -5,7 +5,7 @@ those of its states that break the fewest factors, so a possible assignment stay
 """
 
 cimport cython
-from libc.math cimport INFINITY, exp, fabs, log, log1p
+from libc.math cimport INFINITY, exp, expm1, fabs, log, log1p
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libcpp.vector cimport vector
 
@@ -43,7 +43,7 @@ cdef class FactorReplicas(Replicas):
     cdef vector[int32_t] states, zeros, active, reached
     cdef vector[int64_t] entries  # of each table, in the replica being swept
     cdef vector[double] scores, here, there
-    cdef vector[double] summaries  # a neuron's field, or a trellis's log weight
+    cdef vector[double] summaries  # a field, or a trellis's log weight
     cdef vector[double] tried  # the summaries in each state of the variable being drawn
 
     def __init__(self, FactorSweep plan, int64_t chains, ladder, uint64_t seed):
@@ -130,7 +130,7 @@ cdef class FactorReplicas(Replicas):
             factor = self.plan.owners[slot]
             for x in range(count):
                 states[variable], summary = x, self.summaries[factor]
-                if self._is_neuron(factor):
+                if self._has_field(factor):
                     summary += 2 * (x - now) * self.plan.slot_weights[slot]
                 elif x != now and own[x] > -INFINITY:
                     summary = self._summary(factor, states)
@@ -153,15 +153,18 @@ cdef class FactorReplicas(Replicas):
             _add(self._log_weight(at, self.summaries[at], states), &total, &zeros)
         self.log_weights[replica], self.broken[replica] = total - self.plan.penalty * zeros, zeros
 
-    cdef inline bint _is_neuron(self, int64_t factor) noexcept nogil:
+    cdef inline bint _has_field(self, int64_t factor) noexcept nogil:
         return self.plan.end_starts[factor] < 0
 
     cdef inline double _log_weight(
         self, int64_t factor, double summary, const int32_t* states
     ) noexcept nogil:
-        if not self._is_neuron(factor):
+        if not self._has_field(factor):
             return summary
-        summary *= 2 * states[self.plan.scopes[self.plan.starts[factor + 1] - 1]] - 1
+        cdef int32_t output = states[self.plan.scopes[self.plan.starts[factor + 1] - 1]]
+        if self.plan.ties[factor] == -2:  # a noisy OR
+            return log(-expm1(summary)) if output else summary
+        summary *= 2 * output - 1
         if self.plan.ties[factor] < 0:
             return min(2 * summary, 0) - log1p(exp(-2 * fabs(summary)))
         if fabs(summary) <= self.plan.ties[factor]:
@@ -171,7 +174,7 @@ cdef class FactorReplicas(Replicas):
     cdef double _summary(self, int64_t factor, const int32_t* states) noexcept nogil:
         cdef int64_t slot
         cdef double field = self.plan.biases[factor]
-        if not self._is_neuron(factor):
+        if not self._has_field(factor):
             return self._walk(factor, states)
         for slot in range(self.plan.starts[factor], self.plan.starts[factor + 1]):
             field += self.plan.slot_weights[slot] * (2 * states[self.plan.scopes[slot]] - 1)

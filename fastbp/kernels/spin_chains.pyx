@@ -24,10 +24,12 @@ cdef extern from "sampling/api.hpp" namespace "fastbp" nogil:
         int32_t site
         float twice_coupling
 
-    cppclass SpinKernels:
-        void sweep(
-            const Visit*, int64_t, const Bond*, const double*, uint32_t*, uint16_t*, double*
-        ) const
+    ctypedef void (*Sweep "fastbp::SpinKernels::Sweep*")(
+        const Visit*, int64_t, const Bond*, const double*, uint32_t*, uint16_t*, double*
+    ) noexcept
+
+    struct SpinKernels:
+        Sweep sweep, sweep_first_lane
 
     const SpinKernels* spin_kernels_for(int)
 
@@ -125,9 +127,11 @@ cdef class SpinReplicas(Replicas):
 
     cdef int sweep(self) except -1 nogil:
         cdef int64_t group, first
+        cdef const SpinKernels* kernels = spin_kernels_for(chosen_index())
+        cdef Sweep sweep = kernels.sweep_first_lane if self.count == 1 else kernels.sweep
         for group in range(<int64_t>self.betas.size() // CHAIN_LANES):
             first = group * CHAIN_LANES
-            spin_kernels_for(chosen_index()).sweep(
+            sweep(
                 self.plan.visits, self.plan.free, self.plan.bonds, &self.betas[first],
                 &self.seeds[4 * first], &self.spins[group * self.size], &self.log_weights[first],
             )

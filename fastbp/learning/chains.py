@@ -12,6 +12,7 @@ from functools import partial
 import numpy as np
 
 from fastbp.inference.bp import bp
+from fastbp.inference.discrete.problem import Model
 from fastbp.inference.discrete.wiring import Wiring
 from fastbp.kernels.learning import fill_in
 from fastbp.learning.data import Data
@@ -155,7 +156,7 @@ class GibbsChains:
     def __init__(self, parameters: Parameters, data: Data, rng: np.random.Generator) -> None:
         self.parameters, self.factors, self.rng = parameters, parameters.graph._factors, rng
         self.data = replace(data, shares=np.full(len(data), 1 / BATCH))
-        self.chains = Chains(parameters.for_inference(parameters.values), BATCH, rng)
+        self.chains = Chains(self._model(parameters.values), BATCH, rng)
         self.seen, self.filled = count(self.factors, data.complete), None
         if not len(data.incomplete):
             return
@@ -170,7 +171,7 @@ class GibbsChains:
 
     def __call__(self, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
         parameters = self.parameters
-        self.chains.follow(parameters.for_inference(values))
+        self.chains.follow(self._model(values))
         positions, mask = self.chains.positions(), parameters.model.variables._topology.mask
         if mask is not None and isinstance(parameters.model, Ising):
             positions = positions[:, mask]
@@ -179,6 +180,11 @@ class GibbsChains:
         if len(gappy := rows[self.data.unseen[rows].any(axis=1)]):
             counts += self._expected(values, gappy)
         return parameters.statistics(counts)
+
+    def _model(self, values: np.ndarray) -> Model:
+        if isinstance(self.parameters.model, Ising):
+            return self.parameters.build(values)
+        return replace(self.parameters.graph, _factors=self.parameters.factors(values))
 
     def _expected(self, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
         batch = self.data[rows]

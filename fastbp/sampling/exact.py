@@ -24,6 +24,7 @@ from fastbp.kernels.buckets import BucketTree
 from fastbp.kernels.draws import accumulate_rows, draw_children
 from fastbp.models.discrete import Frozen
 from fastbp.models.domains import Domains
+from fastbp.models.lattice import Lattice
 from fastbp.sampling.ensemble import seed_from
 from fastbp.sampling.rows import Rows
 
@@ -88,7 +89,14 @@ def _is_mostly_free(rows: Rows) -> bool:
 
 
 def _is_too_dense(rows: Rows, operations: float) -> bool:
-    """Without building tables: with k edges a vertex, any order makes a clique of over k."""
+    """Without building tables: with k edges a vertex, any order makes a clique of over k.
+
+    In a solid lattice, some clique holds more than half of a cross-section.
+    """
+    if isinstance(sites := rows.sites, Lattice) and sites.is_whole_and_connected():
+        bits = math.prod(sorted(sites.shape)[:-1]) * math.log2(rows.domains.widest)
+        if bits / 2 > math.log2(operations) and _is_mostly_free(rows):
+            return True
     if not rows.ising or rows.sites.size < 100:
         return False
     topology, free = rows.ising.topology, np.isfinite(rows.ising.field[0])
@@ -140,12 +148,13 @@ class Ancestral:
                 continue
             structure, scope = factors.structures[~factors.source[node]], factors.scope(node)
             states[node] = 0
-            given, level, below = states[scope].T, rng.random(len(core)), np.zeros(len(core))
+            given, left, draws = states[scope].T, rng.random(len(core)), np.arange(len(core))
             for state in range(factors.counts[node]):
                 given[:, -1] = state
                 chance = np.exp(structure.log_weight(given))
-                states[node, (below <= level) & (chance > 0)] = state
-                below += chance
+                states[node, draws[chance > 0]] = state
+                goes_on = (left := left - chance) >= 0
+                given, left, draws = given[goes_on], left[goes_on], draws[goes_on]
         return states.T
 
     def _core_rows(self, rows: Rows, in_core: np.ndarray) -> Rows:

@@ -18,6 +18,7 @@ from fastbp.kernels.replicas import Bonds
 from fastbp.kernels.spin_chains import LANES, SpinReplicas, SpinSweep
 from fastbp.kernels.table_chains import TableReplicas, TableSweep
 from fastbp.models.factor_list import FactorList, Tables
+from fastbp.models.lattice import Lattice
 from fastbp.models.topology import Topology
 from fastbp.sampling.wide import WideFactors, is_wide
 from fastbp.sampling.zeros import stays_connected
@@ -90,10 +91,7 @@ class SpinTarget(Target):
     def __init__(self, topology: Topology, J: np.ndarray, field: np.ndarray, constant: float):
         graph = topology.graph
         if "sweep order" not in topology.layouts:
-            colours = greedy_colours(graph.indptr, graph.indices)
-            keys = colours.astype(np.min_scalar_type(colours.max()))  # for a radix sort
-            order = np.argsort(keys, kind="stable").astype(np.int32)
-            topology.layouts["sweep order"] = colours, order
+            topology.layouts["sweep order"] = _sweep_order(topology)
         if topology.mask is not None:
             field = np.where(topology.mask, field, -np.inf)
         self.topology, self.J, self.field = topology, J, np.ascontiguousarray(field, np.float64)
@@ -126,13 +124,15 @@ class FactorTarget(Target):
     def __init__(self, factors: FactorList, unary: np.ndarray, constant: float) -> None:
         wide, tables = is_wide(factors), factors.tables
         logs, peaks = _below_peaks(tables.logs, tables.starts)
+        uses = np.bincount(factors.source[factors.source >= 0], minlength=len(peaks))
+        logs[np.repeat(uses == 0, np.diff(tables.starts))] = 0  # those that went into `unary`
         factors = replace(factors, tables=Tables(logs, tables.starts, np.ones(len(peaks), bool)))
         self.factors = factors.take(np.flatnonzero(~wide)) if wide.any() else factors
         self.wide = WideFactors(factors.take(np.flatnonzero(wide)))
         flat = Flat.of(self.factors, unary[None])
         self.counts, arrays = factors.counts, flat.arrays
         self.unary, own_peaks = _below_peaks(flat.unary[0], flat.firsts)
-        constant += peaks[factors.source[factors.source >= 0]].sum() + own_peaks.sum()
+        constant += peaks @ uses + own_peaks.sum()
         self.constant = constant if flat.possible[0] else -math.inf
         spread = _span(arrays.logs) * np.abs(arrays.strengths).max(initial=0)
         spread = max(spread, self.wide.log_range)
@@ -195,6 +195,20 @@ class FactorTarget(Target):
         if q > 2 and gains.min(initial=0) < 0:
             return None
         return factors.scopes.reshape(-1, 2), gains, self.unary.reshape(-1, q)
+
+
+def _sweep_order(topology: Topology) -> tuple[np.ndarray, np.ndarray]:
+    """The colours, and the sites by colour. Then by their earlier and later neighbours' numbers,
+    so that the processor can predict the loops over them."""
+    graph = topology.graph
+    colours = greedy_colours(graph.indptr, graph.indices)
+    keys = [colours]
+    if not isinstance(topology, Lattice):
+        first, second = topology.edges.T
+        later_end = np.where(colours[first] > colours[second], first, second)
+        keys = [np.bincount(later_end, minlength=len(colours)), np.diff(graph.indptr), colours]
+    narrow = [key.astype(np.min_scalar_type(key.max())) for key in keys]  # for a radix sort
+    return colours, np.lexsort(narrow).astype(np.int32)
 
 
 def is_decided(topology: Topology, J: np.ndarray, field: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Factors too wide for a table, as flat arrays from which Gibbs sweeps work out their weights.
 
-A neuron is its weights. Any other is its trellis, with a list of transitions per node and state.
+A neuron is the weights of its field. So is a noisy OR, whose field is log P(the effect is absent).
+Any other is its trellis, with a list of transitions per node and state.
 """
 
 from __future__ import annotations
@@ -14,7 +15,8 @@ from fastbp.factors.trellis import Step, TrellisStructure
 from fastbp.models.factor_list import FactorList, equal_rows
 
 LARGEST_TABLE = 2**6  # as in elimination, so that none of the rest becomes a chain of tables
-LOGISTIC = -1.0
+LOGISTIC, NOISY_OR = -1.0, -2.0  # in place of a tie
+LEAST_LEAK = 1e-6  # far above the rounding of a field
 
 
 def is_wide(factors: FactorList) -> np.ndarray:
@@ -35,7 +37,7 @@ class WideFactors:
         self.owners = np.repeat(np.arange(len(factors)), factors.arities)
         self.slots = np.argsort(self.scopes, kind="stable")
         self.slot_starts = checks.offsets(np.bincount(self.scopes, minlength=len(factors.counts)))
-        # Of neurons. A field within the tie of 0 counts as 0.
+        # Of fields. A field within the tie of 0 counts as 0.
         self.slot_weights = np.zeros(len(self.scopes))
         self.biases, self.ties = np.zeros((2, len(factors)))
         # Of trellises. From a slot's first row on, there is one for each node and state.
@@ -65,6 +67,12 @@ class WideFactors:
             self.ties[members] = structure.tie if structure.threshold else LOGISTIC
             self.cost += 50 * slots.size
             return
+        if isinstance(structure, NoisyCauses) and _is_leaky_or(structure):
+            logs = np.log(structure.proposals[:, 0])
+            self.slot_weights[slots[:, :-1]] = (logs[1:-1:2] - logs[:-1:2]) / 2
+            self.biases[members], self.ties[members] = logs[:-1].sum() / 2 + logs[-1], NOISY_OR
+            self.cost += 30 * slots.size
+            return
         trellis = structure.weights()
         width, counts = len(trellis.log_start), np.array(structure.counts)
         states = np.ones(len(trellis.steps), int)
@@ -89,6 +97,15 @@ class WideFactors:
         self._weights.append(np.exp(step.log_weight[order]))
         self._row_count += width * states
         return self._row_count - width * states
+
+
+def _is_leaky_or(structure: NoisyCauses) -> bool:
+    proposals = structure.proposals
+    return (
+        set(structure.counts) == {2}
+        and proposals[:, 0].min() > 0
+        and proposals[-1, 1] >= LEAST_LEAK
+    )
 
 
 def _has_zero(structure: TrellisStructure | WeightedSum) -> bool:
