@@ -1,6 +1,7 @@
 """`exact` against enumeration, closed forms and published answers."""
 
 import _thread
+import math
 import pickle
 import threading
 from pathlib import Path
@@ -335,3 +336,10 @@ def test_a_large_lattice_that_evidence_cuts_up_is_solved():
     seen[1::2, 1::2] = np.nan
     mean = fastbp.exact(fastbp.Ising.grid(seen.shape, 0.3), evidence=seen).mean
     assert mean[5, 7] == pytest.approx(np.tanh(1.2))
+
+
+def test_the_many_side_of_a_bipartite_graph_goes_first():
+    edges = [(i, 400 + j) for i in range(400) for j in range(12)]
+    beliefs = fastbp.exact(fastbp.Ising.from_edges(412, edges, 0.01), max_memory=2**25)
+    total = sum(math.comb(12, k) * np.cosh(0.01 * (2 * k - 12)) ** 400 for k in range(13))
+    assert beliefs.log_z == pytest.approx(400 * np.log(2) + np.log(total))

@@ -16,9 +16,11 @@ from fastbp.kernels.network cimport Network, heed_interrupts, uniform
 
 import numpy as np
 
-# Longer lists of neighbours are searched, never scanned, so that a hub takes no quadratic time.
+# Longer lists of neighbours are searched, and scanned only within an allowance, so that hubs take
+# no quadratic time.
 cdef enum:
     LONG_LIST = 128
+    SPARE_PER_SLOT = 8
 
 
 @cython.final
@@ -33,7 +35,7 @@ cdef class Orderer:
     cdef vector[uint8_t] gone
     cdef priority_queue[pair[double, int32_t]] queue
     cdef double limit, pull, thrift
-    cdef int64_t unheeded
+    cdef int64_t unheeded, spare
     cdef readonly int64_t work  # list entries visited so far
 
     def __init__(self, Network network, const int32_t[::1] sizes):
@@ -129,6 +131,7 @@ cdef class Orderer:
         cdef vector[int32_t] listed_by = vector[int32_t](net.size, -1)
         cdef vector[int32_t]* near
         self.queue = priority_queue[pair[double, int32_t]]()
+        self.spare = SPARE_PER_SLOT * net.scopes.shape[0]
         self.neighbours.resize(net.size)
         self.clique_bits, self.weight, self.jitter = self.bits, self.bits, self.bits
         self.marked.assign(net.size, 0)
@@ -257,7 +260,9 @@ cdef class Orderer:
         cdef int32_t other
         if self.neighbours[a].size() > self.neighbours[b].size():
             a, b = b, a
-        if self.neighbours[a].size() <= LONG_LIST:
+        if self.neighbours[a].size() > LONG_LIST:
+            self.spare -= self.neighbours[a].size()
+        if self.neighbours[a].size() <= LONG_LIST or self.spare >= 0:
             self.work += 16 + 2 * self.neighbours[a].size()
             for other in self.neighbours[a]:
                 if self.score[other] < INFINITY and not self.gone[other] and self._joined(b, other):

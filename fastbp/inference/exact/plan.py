@@ -27,7 +27,7 @@ SECONDS_PER_OPERATION = 5e-9
 MOST_WORK = 1.5e9
 PLANNING_WORK_PER_SECOND = 5e7  # of the time that is left
 # More is kept only if it must be: fresh memory costs as much as working messages out anew.
-AMPLE_BYTES = 2**30
+AMPLE_BYTES = 2**27
 SET_UP = 100_000  # the work that a further attempt takes in Python
 # The search stops early at a cost this many times what could run: no restart gains so much.
 HOPELESS = 2.0**10

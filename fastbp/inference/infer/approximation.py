@@ -50,6 +50,7 @@ class Approximation:
         self.job: Job | None = None
         self.name = "bp"
         self.is_warm = False  # whether BP settled
+        self.last_change = 0.0  # in the mean probability, that larger regions made
         self.misses_phases = False
 
     @property
@@ -78,8 +79,8 @@ class Approximation:
         refinements = self._refinements()
         seconds_each = next(refinements, bp_seconds)
         is_doubtful |= _largest_change(first, phases.main) > DISTINCT
-        if is_doubtful and phases.main.bound != "exact" and check.look(self.left):
-            self._follow_draws(check.draws, seconds_each)
+        if is_doubtful and phases.main.bound != "exact":
+            self._follow_draws(check, seconds_each)
         for _ in refinements:
             pass
         if phases.main.bound == "exact":
@@ -87,8 +88,9 @@ class Approximation:
 
         if not (self.job or np.all(first.converged)) and self.left > 4 * bp_seconds:
             phases.main = self._run(first, 0.25 if check.samples else 0.8)
-        beliefs = check.corrected(phases.mixed(self.name), self.deadline)
-        self.misses_phases = phases.is_full and not check.has_mixed
+        doubt = self.last_change if is_settled(phases.main) else np.inf
+        beliefs = check.corrected(phases.mixed(self.name), doubt, phases.known, self.deadline)
+        self.misses_phases = phases.is_full and not (check.has_mixed or phases.known.all())
         return beliefs
 
     def _run(self, init: Any, share: float, max_iter: int = 1000) -> Beliefs:
@@ -111,13 +113,15 @@ class Approximation:
         again = self._run(opposite(first.marginals), 0.1, BP_ITERATIONS)
         return _largest_change(first, again) < DISTINCT
 
-    def _follow_draws(self, draws: np.ndarray, seconds_each: float) -> None:
+    def _follow_draws(self, check: Check, seconds_each: float) -> None:
         phases, known = self.phases, len(self.phases.others)
-        if is_settled(phases.main):
-            phases.follow(phases.drawn_starts(draws), self._run, self.left / 2, seconds_each, 2)
-            for phase in phases.others[known:]:
-                phases.follow(phases.moved_starts(phase), self._run, self.left / 4, seconds_each)
-            self.is_warm |= bool(phases.others)
+        if not (check.look(self.left, is_settled(phases.main)) and is_settled(phases.main)):
+            return
+        starts = phases.drawn_starts(check.draws)
+        phases.follow(starts, self._run, self.left / 2, seconds_each, most_misses=2)
+        for phase in phases.others[known:]:
+            phases.follow(phases.moved_starts(phase), self._run, self.left / 4, seconds_each)
+        self.is_warm |= bool(phases.others)
 
     def _refinements(self) -> Iterator[float]:
         """Takes larger and larger regions, and gives the seconds that a run took on each."""
@@ -129,6 +133,7 @@ class Approximation:
                     return
                 self.job, self.name = job, f"gbp on {cost.kind} of up to {cost.size:,} entries"
                 self.phases.replace(runs)
+                self.last_change = float(np.nanmean(np.abs(runs[0].marginals - before.marginals)))
                 yield (perf_counter() - began) / len(runs)
                 idle = idle + 1 if _largest_change(before, runs[0]) <= NO_GAIN else 0
                 # A larger join graph may happen to cut the same loops.

@@ -59,6 +59,12 @@ class Phases:
     def is_full(self) -> bool:
         return len(self.others) == MOST_OTHERS
 
+    @property
+    def known(self) -> np.ndarray:
+        """Per row and variable, whether a symmetry alone fixes its marginal."""
+        mirrored, shifted = self.symmetries.of_all[:, :, self.symmetries.component]
+        return shifted | mirrored & (self.symmetries.counts <= 2)
+
     def mixed(self, method: str) -> Beliefs:
         is_joined = np.bincount(self.symmetries.component) > 1
         if not (self.others or self.symmetries.of_all[:, :, is_joined].any()):

@@ -16,7 +16,6 @@ import numpy as np
 from fastbp.inference.beliefs import Beliefs
 from fastbp.inference.discrete.problem import Model
 from fastbp.inference.exact.method import slots
-from fastbp.inference.infer.phases import is_settled
 from fastbp.models.domains import Domains
 from fastbp.models.ising import Ising
 from fastbp.sampling.ensemble import CLUSTERS, GIBBS, TEMPERING
@@ -29,9 +28,9 @@ LOOK_SHARE, MOST_SHARE, LOOK_RUNS = 0.15, 0.5, 100
 # Where it leaves doubt, the chains run again for at most this many times as long.
 LONGER = 100
 SET_UP_SECONDS_PER_SLOT, SET_UP_SECONDS_PER_ROW = 2e-7, 5e-3
-# The chains are believed if they differ by so many standard errors: on average from a run that
-# has not settled, on average from one that has, and in a single variable.
-UNSETTLED_ERRORS, SETTLED_ERRORS, SINGLE_ERRORS = 3, 4, 6
+# The chains are believed if they differ by so many standard errors: on average from a result that
+# may be less precise than they are, on average from any other, and in a single variable.
+ROUGH_ERRORS, PRECISE_ERRORS, SINGLE_ERRORS = 2.5, 4, 6
 MOST_DRAWS, MOST_DRAWN_STATES = 300, 2**22
 
 
@@ -59,11 +58,11 @@ class Check:
         weights = network.weights
         return not (weights.any_zero or weights.any_gaussian or network.plainly_impossible.any())
 
-    def look(self, seconds_left: float) -> bool:
+    def look(self, seconds_left: float, is_settled: bool) -> bool:
         """A short run, if there is time. Of one problem, it leaves some `draws`."""
         if not self.is_possible(seconds_left):
             return False
-        usable = [each for each in self._methods() if each[1] <= MOST_SHARE * seconds_left]
+        usable = [each for each in self._methods(is_settled) if each[1] <= MOST_SHARE * seconds_left]
         if not usable:
             return False
         self._method, least = usable[0]
@@ -75,13 +74,17 @@ class Check:
         self.draws = self.samples._domains.positions(states, ValueError)
         return True
 
-    def corrected(self, beliefs: Beliefs, deadline: float) -> Beliefs:
-        if not self.samples:
+    def corrected(self, beliefs: Beliefs, doubt: float, known: np.ndarray, deadline: float) -> Beliefs:
+        """`doubt` is a guess at their mean error, and `known` (rows, variables) marks exact ones."""
+        if not self.samples or known.all():
             return beliefs
         seconds = min(0.95 * (deadline - perf_counter()), LONGER * self._seconds)
-        if seconds > 2 * self._seconds and (not self.has_mixed or self._refuted(beliefs).any()):
+        refuted = self._refuted(beliefs, doubt) & ~known
+        could_gain = refuted.any() or doubt > np.nanmean(self.samples.marginals_error)
+        if seconds > 2 * self._seconds and (could_gain or not self.has_mixed):
             self.samples = self._run(seconds, None)
-        if not (refuted := self._refuted(beliefs)).any():
+            refuted = self._refuted(beliefs, doubt) & ~known
+        if not refuted.any():
             return beliefs
         marginals = np.where(refuted[..., None], *map(self._by_row, (self.samples, beliefs)))
         which = "the" if refuted.all() else "some"
@@ -89,7 +92,7 @@ class Check:
         solution = Sampled(marginals, self.samples._domains, beliefs._solution)
         return dataclasses.replace(beliefs, method=method, _solution=solution)
 
-    def _methods(self) -> list[tuple[str, float]]:
+    def _methods(self, is_settled: bool) -> list[tuple[str, float]]:
         """The best first, each with about the fewest seconds in which it is of use."""
         target = Rows(self.model, self.evidence).possible_target(0)
         sweep, size = 1e-9 * self._rows * target.cost, len(target.counts)
@@ -97,7 +100,7 @@ class Check:
             return [(CLUSTERS, self._set_up + 200 * (2 * sweep + 1e-8 * self._rows * size))]
         ladders = max(2 * math.sqrt(size) / target.lanes, 1)
         methods = [(TEMPERING, self._set_up + 1000 * ladders * sweep)]
-        return methods + [(GIBBS, self._set_up + 300 * sweep)] * (not is_settled(self._bp))
+        return methods + [(GIBBS, self._set_up + 300 * sweep)] * (not is_settled)
 
     def _run(self, seconds: float, averages: Any) -> Samples:
         options = {"evidence": self.evidence, "method": self._method, "averages": averages}
@@ -107,7 +110,7 @@ class Check:
         values = getattr(result, name)
         return values.reshape(self._rows, -1, values.shape[-1])
 
-    def _refuted(self, beliefs: Beliefs) -> np.ndarray:
+    def _refuted(self, beliefs: Beliefs, doubt: float) -> np.ndarray:
         """Per row and variable, whether the chains clearly know better."""
         assert self.samples
         theirs, ours = self._by_row(self.samples), self._by_row(beliefs)
@@ -118,7 +121,7 @@ class Check:
         spread = np.maximum(theirs * (1 - theirs), ours * (1 - ours))
         single = (gaps > SINGLE_ERRORS * (np.sqrt(np.abs(spread) / draws) + 1 / draws)).any(axis=2)
         single &= np.reshape(self.samples.converged, (-1, 1))
-        clear = SETTLED_ERRORS if is_settled(beliefs) else UNSETTLED_ERRORS
+        clear = np.where(doubt > error, ROUGH_ERRORS, PRECISE_ERRORS)
         return single | (gap > clear * error + 1 / self.samples.size)[:, None]
 
 
