@@ -176,7 +176,7 @@ class TableJob(Job):
         super().__init__(model, evidence)
         self.request, self.problems = request, list(problems(model, evidence))
         self.domains = self.problems[0].domains
-        self.rows = [row for problem in self.problems for row in lay_out(problem, request)]
+        self.rows = lay_out(self.problems, request)
         self.row_count = len(self.rows)
 
     def cost(self) -> Cost:

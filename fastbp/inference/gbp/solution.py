@@ -93,12 +93,12 @@ class RegionSolution(DiscreteSolution):
         return -math.exp(min(weighted.log_z() - row.log_z(), 700))
 
 
-def lay_out(problem: Problem, request: Request) -> list[tuple[Layout, Flat]]:
+def lay_out(problems: Sequence[Problem], request: Request) -> list[tuple[Layout, Flat]]:
     """Per row. The last layout is kept with the model, so that asking the cost costs nothing."""
-    kept = problem.model._reduced.layouts
+    kept = problems[0].model._reduced.layouts
     known: dict[tuple[Request, bytes], Layout] = dict(kept.get("regions", {}))
     rows = []
-    for unary in problem.unary:
+    for problem, unary in ((each, row) for each in problems for row in each.unary):
         flat = Flat.of(problem.factors, unary[None])
         if (key := (request, flat.sizes.tobytes())) not in known:
             known[key] = Layout(choose(request, problem.model, flat), flat)

@@ -62,7 +62,9 @@ class Check:
         """A short run, if there is time. Of one problem, it leaves some `draws`."""
         if not self.is_possible(seconds_left):
             return False
-        usable = [each for each in self._methods(is_settled) if each[1] <= MOST_SHARE * seconds_left]
+        usable = [
+            each for each in self._methods(is_settled) if each[1] <= MOST_SHARE * seconds_left
+        ]
         if not usable:
             return False
         self._method, least = usable[0]
@@ -74,8 +76,10 @@ class Check:
         self.draws = self.samples._domains.positions(states, ValueError)
         return True
 
-    def corrected(self, beliefs: Beliefs, doubt: float, known: np.ndarray, deadline: float) -> Beliefs:
-        """`doubt` is a guess at their mean error, and `known` (rows, variables) marks exact ones."""
+    def corrected(
+        self, beliefs: Beliefs, doubt: float, known: np.ndarray, deadline: float
+    ) -> Beliefs:
+        """`doubt` guesses their mean error, and `known` (rows, variables) marks exact ones."""
         if not self.samples or known.all():
             return beliefs
         seconds = min(0.95 * (deadline - perf_counter()), LONGER * self._seconds)
