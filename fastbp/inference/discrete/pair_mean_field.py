@@ -82,7 +82,10 @@ class PairMeanFieldSweeper(MeanFieldSweeper):
         return Neighbourhoods.of(network, _first_dtype(network, options)) is not None
 
     def work_per_row(self) -> int:
-        return len(self.network.factors) * self.network.problem.domains.widest
+        pairs, q = Pairs.of(self.network), self.network.problem.domains.widest
+        assert pairs is not None
+        products = pairs.weights.logs.shape[1] * (1 if pairs.weights.kind == "table" else q)
+        return len(self.network.factors) * (q + products // 16)
 
     def run(self, tol: float, damping: np.ndarray, out: np.ndarray, *task: Any) -> None:
         (rows, workspace), fine = task, self.is_fine[task[0]]

@@ -39,6 +39,7 @@ class _RowSweeper(DiscreteSweeper):
     """Threads take rows of their own."""
 
     state: np.ndarray
+    lanes = 1  # rows that take the time of one
 
     def __init__(self, network: Network, workers: Workers) -> None:
         self.network, self.workers, self.problems = network, workers, network.rows
@@ -61,7 +62,10 @@ class _RowSweeper(DiscreteSweeper):
         out[impossible & (damping < HOLD), 0] = 0
         rows = np.flatnonzero((damping < HOLD) & ~impossible)
         work = self.row_work * count
-        step = max(8 * CALL_WORK // work, 16)  # Python sees Ctrl-C between these
+        # Python sees Ctrl-C between these. Rows in wide numbers take no vector lanes.
+        lanes = 1 if (self.status == STATUS["too wide"]).any() else self.lanes
+        step = max(CALL_WORK // work, 1) * lanes
+        step *= self.workers.count if step < len(rows) else 1
         for first in range(0, len(rows), step):
             some = rows[first : first + step]
             pieces = self.workers.split(len(some), 1 + THREAD_WORK // work)
@@ -89,6 +93,7 @@ class PropagationSweeper(_RowSweeper):
     ) -> None:
         super().__init__(network, workers)
         self.is_exact = schedule == "tree" and network.is_forest
+        self.lanes = 8 if network.packed("weights").fits_float64 else 1
         if self.is_exact:
             start, self.stride = None, 1
         in_turn = np.arange(len(network.factors), dtype=np.int32)
@@ -106,7 +111,8 @@ class PropagationSweeper(_RowSweeper):
         return super().sweep(count, damping, tol)
 
     def work_per_row(self) -> int:
-        return 8 * self.network.wiring.entries + self.network.packed("weights").work
+        packed = self.network.packed("weights")
+        return (8 * self.network.wiring.entries + packed.work) * (1 if packed.fits_float64 else 8)
 
     def run(self, tol: float, damping: np.ndarray, out: np.ndarray, *task: Any) -> None:
         arrays = self.network.unary, self.state, self.status, damping, out
