@@ -61,6 +61,8 @@ class BundleKernel:
         damping: float,
         relative: bool,
         span: tuple[int, int],
+        residuals: np.ndarray | None = None,
+        tol: float = 0,
     ) -> float: ...
     def mean_field(
         self, sites: np.ndarray, starts: np.ndarray, is_first: np.ndarray, *sweep: Any

@@ -162,18 +162,27 @@ cdef class BundleKernel:
         self.edges.kind, self.edges.reach = KINDS[kind], reach
         self.edges.is_double, self.edges.shared = weights.itemsize == 8, weights.ndim == 1
 
-    def run(self, task, messages, beliefs, out, double damping, bint relative, span):
-        """Gives the residual of the bundles from span[0] up to span[1]."""
+    def run(self, task, messages, beliefs, out, double damping, bint relative, span,
+            double[::1] residuals=None, double tol=0):
+        """Gives the residual of the bundles from span[0] up to span[1].
+
+        With `residuals` it runs them again and again, until that is full or within `tol`.
+        """
         cdef BundleJob job = BundleJob(TASKS[task], address(messages), address(beliefs), NULL,
                                        damping, relative)
         if out is not None:
             job.out = address(out)
         cdef Workspace workspace = Workspace()
         cdef void* work = workspace.reserve(6 * self.edges.pitch * self.table.vector_bytes)
-        cdef int64_t begin = span[0], end = span[1]
-        cdef double residual
+        cdef int64_t begin = span[0], end = span[1], number
+        cdef int64_t count = 1 if residuals is None else residuals.shape[0]
+        cdef double residual = 0
+        cdef double* record = &residual if residuals is None else &residuals[0]
         with nogil:
-            residual = self.table.bundles(self.edges, job, begin, end, work)
+            for number in range(count):
+                residual = record[number] = self.table.bundles(self.edges, job, begin, end, work)
+                if 0 < tol >= residual:
+                    break
         return residual
 
     def mean_field(self, const int32_t[:, ::1] sites, const int64_t[::1] starts, is_first, plan,

@@ -129,6 +129,8 @@ class PairLayout:
         self.bundles: Bundles = kept_with_graph(
             network, ("bundles", self.lanes), lambda: Bundles.of(network.factors, self.lanes)
         )
+        # A sweep is then as short as a call, so the kernel makes many at once.
+        self.is_small = len(network.factors) * self.q**2 <= CHUNK_EDGES
         packed = weights.in_lanes(network, self.bundles.edges, dtype)
         powers = None
         if network.wiring.powers is not None:

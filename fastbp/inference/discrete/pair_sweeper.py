@@ -62,6 +62,30 @@ class PairState:
 
         return max(max(workers.map(on, spans)) for spans in self.layout.bundles.phases)
 
+    def sweep(
+        self,
+        schedule: str,
+        workers: Workers,
+        damping: float,
+        relative: bool,
+        tol: float,
+        out: np.ndarray,
+    ) -> None:
+        """Until `out` is full of residuals, or one is within `tol`."""
+        layout, in_turn = self.layout, schedule == "sequential"
+        while len(out):
+            if self.age >= REFRESH:
+                self.refresh(workers)
+            if in_turn and layout.is_small:
+                count, span = min(len(out), REFRESH - self.age), layout.bundles.phases[0][0]
+                arguments = self.messages, self.beliefs, None, damping, relative, span
+                last = layout.kernel.run(schedule, *arguments, out[:count], tol)
+            else:
+                count, last = 1, self.run(schedule, workers, damping, relative)
+                out[0] = last
+            self.age += count if in_turn else REFRESH
+            out = out[:0] if 0 < tol >= last else out[count:]
+
     def refresh(self, workers: Workers, out: np.ndarray | None = None) -> None:
         self.beliefs[:], self.age = self.unary, 0
         self.run("absorb", workers, out=out)
@@ -121,14 +145,9 @@ class PairSweeper(DiscreteSweeper):
 
         def sweep_rows(piece: slice) -> None:
             for row in rows[piece].tolist():
-                state = self.states[row]
-                for number in range(count):
-                    if state.age >= REFRESH:
-                        state.refresh(within)
-                    out[row, number] = state.run(self.schedule, within, damping[row], self.relative)
-                    state.age += REFRESH if self.schedule == "parallel" else 1
-                    if tol and out[row, number] <= tol:
-                        break
+                self.states[row].sweep(
+                    self.schedule, within, damping[row], self.relative, tol, out[row]
+                )
 
         self.workers.map(sweep_rows, pieces)
         return out
