@@ -46,7 +46,7 @@ class SumModuloThree(Factor):
         (lambda m: m.add_variable("a", [0, 10**400]), ValueError, "size at most"),
         (lambda m: m.add_variable("a", [2**53, 2**53 + 1]), ValueError, "all different"),
         (lambda m: m.add_variables(b"ab", 2), TypeError, "shape must be an integer"),
-        (lambda m: m.add_factor({0: 1}, [1, 1]), TypeError, "list of variables"),
+        (lambda m: m.add_factor({0}, [1, 1]), TypeError, "list of variables"),
         (lambda m: m.add_factor([0], [1, 1], log="no"), ValueError, "False or True"),
         (lambda m: m.add_factor([0, 1], Parity), TypeError, r"give Parity\(...\)"),
         (lambda m: m.add_factor([0, 1], Parity("even")), ValueError, "False or True"),
@@ -80,6 +80,8 @@ def test_vast_input_is_refused_before_memory_is_taken(capped):
         model.add_variables(2, 2)
         wide = model.add_variables(2, 2**20)
         lattice = fastbp.Pairwise.grid((9, 9), np.zeros(2**13), Potts(1))
+        with open("vast.uai", "wb") as file:
+            file.truncate(2**32)
         rows = np.broadcast_to(np.arange(2), (10**9, 2))
         for call in (
             lambda: model.add_factors(rows, np.eye(2)),
@@ -89,6 +91,7 @@ def test_vast_input_is_refused_before_memory_is_taken(capped):
             lambda: fastbp.bp(model, evidence=np.broadcast_to(0, (10**9, 4))),
             lambda: Neuron(np.broadcast_to(1.0, 10**10)),
             lambda: NoisyMax(rows),
+            lambda: fastbp.load("vast.uai"),
             lambda: fastbp.bp(lattice, max_iter=1, tol=0).factor_marginals,
         ):
             try:
@@ -96,7 +99,7 @@ def test_vast_input_is_refused_before_memory_is_taken(capped):
             except MemoryError as error:
                 print(error)
     """)
-    assert printed.count("needs about") == 8
+    assert printed.count("needs about") == 9
 
 
 @pytest.mark.parametrize("layout", [">f8", ">i2", "f2", "u8", np.longdouble, object])

@@ -209,7 +209,7 @@ def test_tap_refuses_a_penalty_that_would_cancel_its_log_z():
 def test_mean_field_in_lanes_equals_a_variable_at_a_time(rng, kind, schedule, instruction_set):
     n, q = 150, 3 + 6 * (schedule == "parallel")
     edges, unary = random_edges(rng, n, 2 * n), rng.normal(size=(2, n, q))
-    unary[:, 7, 1] = -np.inf
+    unary[:, 7, 1], unary[:, 8, 2] = -np.inf, -200
     model = Pairwise(edges, unary, KINDS[kind](rng, len(edges), q))
     options = {"schedule": schedule, "damping": 0.25, "tol": 0, "max_iter": 3}
     network = Network(next(problems(model, {2: 1})))

@@ -72,7 +72,7 @@ private:
         gather_beliefs(marginals, pitch, sites, held);
         for (int x = 0; x < q; ++x) {
             change = max(abs(logs[x] - held[x]), change);
-            held[x] = logs[x] > 0 ? fused(Real(1 - damping) * logs[x], splat<V>(damping), held[x]) : V{};
+            held[x] = fused(Real(1 - damping) * logs[x], splat<V>(damping), held[x]);
         }
         scatter_beliefs(into, pitch, sites, held);
         return change;

@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from fastbp import checks
 from fastbp.errors import FormatError
 
 PathLike = str | os.PathLike[str]
@@ -84,6 +85,7 @@ def write_bytes(path: PathLike, data: bytes) -> None:
 
 
 def _opener(path: PathLike) -> Callable[..., Any]:
+    checks.require_memory(2 * Path(path).stat().st_size, f"reading {path}")
     return gzip.open if is_gzipped(path) else open
 
 

@@ -6,7 +6,7 @@ import numbers
 import reprlib
 import threading
 from array import array
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -163,7 +163,7 @@ class Growing:
 
     def _scope(self, scope: Any, name: str = "scope") -> list[int]:
         if not isinstance(scope, list | tuple):
-            if isinstance(scope, str | bytes | set | frozenset | Mapping) or not np.iterable(scope):
+            if isinstance(scope, str | bytes | set | frozenset) or not np.iterable(scope):
                 raise TypeError(f"{name} must be a list of variables, not {reprlib.repr(scope)}")
             if isinstance(scope, np.ndarray) and scope.ndim == 1 and len(scope) > 64:
                 return self._scopes(scope[None])[0].tolist()

@@ -128,7 +128,12 @@ def _hashable(label: Any) -> Any:
 def _unzip(data: bytes) -> dict[str, bytes]:
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            checks.require_memory(
+                sum(each.file_size for each in archive.infolist()), "unpacking it"
+            )
             return {name: archive.read(name) for name in archive.namelist()}
+    except MemoryError:
+        raise
     except Exception as error:  # each decompressor has errors of its own
         raise ValueError(f"not a whole .npz file: {error}") from error
 
