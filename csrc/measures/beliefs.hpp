@@ -10,6 +10,23 @@ template <class V> FASTBP_INLINE V vanishing_exp(V x) {
     return x < RealOf<V>(FormatOf<V>::lowest_exponent) ? V{} : exp(x);
 }
 
+// log(a / b) / 2 for a, b > 0, with one division: the difference of their bits tells the power of
+// two that brings the ratio near 1. Good to the rounding of a and b, but not relative to itself.
+template <class V> FASTBP_INLINE V half_log_ratio(V a, V b) {
+    using F = FormatOf<V>;
+    using Bits = BitsOf<V>;
+    const Bits one = bit_cast<Bits>(splat<V>(1)), rounded_one = bit_cast<Bits>(splat<V>(1.5));
+    const V integer_range = splat<V>(double(1ull << F::fraction_bits));
+    const Bits biased = (bit_cast<Bits>(a) - bit_cast<Bits>(b) + rounded_one) >> F::fraction_bits;
+    const V near = bit_cast<V>(bit_cast<Bits>(b) + (biased << F::fraction_bits) - one);
+    const V exponent = bit_cast<V>(biased | bit_cast<Bits>(integer_range)) - (integer_range + F::bias);
+    const V rest = (a - near) / (a + near);  // within 0.21
+    return add_product(rest * atanh_series<0>(rest * rest), exponent, splat<V>(ln2 / 2));
+}
+
+// atanh, for sums in which its error counts as it is.
+template <class V> FASTBP_INLINE V field_of(V t) { return times_sign(half_log_ratio(1 + abs(t), 1 - abs(t)), t); }
+
 // Weights in the ratio e^x : e^-x, of which the greater is near 1. They take no division.
 template <class V> struct Odds {
     V up, down, greater;
@@ -33,7 +50,7 @@ template <class V> struct SpinBelief {
 
     FASTBP_INLINE SpinBelief(V belief, const Odds<V>& odds, V field) {
         const V lesser = min(odds.up, odds.down), scale = 1 / odds.sum();
-        const V entropy = 2 * atanh(lesser / (2 * odds.greater + lesser)) +
+        const V entropy = 2 * half_log_ratio(odds.sum(), odds.greater) +
                           min(2 * abs(belief), splat<V>(1e4)) * lesser * scale;
         log_weight = abs(field) > RealOf<V>(FormatOf<V>::largest) ? V{} : field * (odds.up - odds.down) * scale;
         log_z = entropy + log_weight;
@@ -73,7 +90,7 @@ private:
         const V both = i.sum() * j.sum(), norm = both * bond.greater;
         const V pulls = e.u_first * ((i.up - i.down) * j.sum()) + e.u_second * ((j.up - j.down) * i.sum());
         const V spreads = ((1 - t) * (1 + t)) * ((1 - s) * (1 + s));
-        log_z = abs(coupling) + pulls / both + HalfLogarithm<V>(sum * sum / (norm * norm * spreads)).value();
+        log_z = abs(coupling) + pulls / both + half_log_ratio(sum * sum, norm * norm * spreads);
     }
 
     FASTBP_INLINE void from_log_messages(V coupling, V first, V second, V to_first, V to_second) {

@@ -62,8 +62,8 @@ template <int Rule> void pairs_by(int measure, const Pairs edges, int count, dou
         stage(count, [&](int k, int at) { j[k] = Odds<V>(load<V>(edges.second + at)); });
     }
     if (has_logs) {
-        stage(count, [&](int k, int at) { u_first[k] = atanh(load<V>(edges.to_first + at)); });
-        stage(count, [&](int k, int at) { u_second[k] = atanh(load<V>(edges.to_second + at)); });
+        stage(count, [&](int k, int at) { u_first[k] = field_of(load<V>(edges.to_first + at)); });
+        stage(count, [&](int k, int at) { u_second[k] = field_of(load<V>(edges.to_second + at)); });
     }
     const auto belief = [&](int at) __attribute__((always_inline)) {
         const int k = at / lanes<V>;

@@ -37,8 +37,6 @@ def run(
 ) -> Beliefs:
     if hasattr(model, "_solve_on_ranks") and on_spins is ising.solve:
         return model._solve_on_ranks(method, evidence, options)
-    if options.init is not None:
-        require_whole(options.init, "init")
     # The Ising kernels update a site at a time, so they cannot keep to a spanning tree.
     if isinstance(model, Ising) and (
         options.schedule != "tree" or model._topology.forest_order is not None
@@ -52,6 +50,7 @@ def by_problem(
     model: Model, evidence: Any, options: Options, run: Callable[[Problem, Options], Beliefs]
 ) -> Beliefs:
     """Run a method for factor graphs on any model. Rows that differ in β go one by one."""
+    require_whole(options.init, "init")
     parts, init = list(problems(model, evidence)), options.init
     if isinstance(model, Ising) and (
         options.keeps_its_phase or (len(parts) > 1 and isinstance(init, Beliefs))

@@ -158,8 +158,9 @@ def _by_offset(J: Any, count: int) -> list[Any]:
     if not isinstance(J, list | tuple) and (count == 1 or not J.shape):
         return [J] * count
     if len(J) != count:
+        found = f"shape {J.shape}" if hasattr(J, "shape") else f"length {len(J)}"
         raise ValueError(
             f"J must be a number, or one number or array for each of the {count} directions; "
-            f"it has length {len(J)}"
+            f"it has {found}"
         )
     return [J[k] for k in range(count)]

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastbp import checks
+from fastbp.backends.mpi.ranks import require_whole
 from fastbp.inference.beliefs import Beliefs
 from fastbp.inference.ising.problem import Problem
 from fastbp.inference.ising.solution import IsingSolution
@@ -38,6 +39,7 @@ def _given_state(problem: Problem, options: Options) -> State | None:
         means = problem.draw(checks.generator(options.rng), lambda rng, n: rng.uniform(-1, 1, n))
         return State(np.arctanh(means)[None])
 
+    require_whole(init, "init")
     earlier = init._solution if isinstance(init, Beliefs) else None
     if earlier is not None and earlier.model.shape != model.shape:
         raise ValueError(f"init has the shape {earlier.model.shape}, but the model {model.shape}")
