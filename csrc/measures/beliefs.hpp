@@ -60,8 +60,8 @@ template <class V> struct SpinBelief {
 // A vector of edges. The first five members are given, and the rest follow from them.
 template <class V> struct Edges {
     V coupling, first, second, to_first, to_second;
-    Odds<V> bond, i, j;  // of the coupling and the two ends, unless the rule is LOG_BP
     V u_first, u_second;  // the messages as fields, if log Z is wanted
+    Odds<V> bond, i, j;   // of the coupling and the two ends, as far as the rule needs them
 };
 
 // In BP an edge's belief is proportional to
@@ -72,6 +72,7 @@ template <class V> struct Edges {
 // messages alike: their errors enter squared. What a caller leaves unused, the compiler drops.
 template <class V, int Rule> struct PairBelief {
     V log_z, log_weight, table[4];  // (-, -), (-, +), (+, -), (+, +)
+    V over, under;                  // under TANH_BP, log_z still lacks half_log_ratio(over, under)
 
     FASTBP_INLINE explicit PairBelief(const Edges<V>& e) {
         if constexpr (Rule == TANH_BP) from_tanh_messages(e);
@@ -90,7 +91,9 @@ private:
         const V both = i.sum() * j.sum(), norm = both * bond.greater;
         const V pulls = e.u_first * ((i.up - i.down) * j.sum()) + e.u_second * ((j.up - j.down) * i.sum());
         const V spreads = ((1 - t) * (1 + t)) * ((1 - s) * (1 + s));
-        log_z = abs(coupling) + pulls / both + half_log_ratio(sum * sum, norm * norm * spreads);
+        log_z = abs(coupling) + pulls / both;
+        over = sum * sum;
+        under = norm * norm * spreads;
     }
 
     FASTBP_INLINE void from_log_messages(V coupling, V first, V second, V to_first, V to_second) {
@@ -142,14 +145,10 @@ private:
     };
 };
 
-// No less than log(the edge's marginal / the spin's belief), at either end and in any state that
-// is allowed. An update would move a message by d, and that log is at most |d| - d m.
-template <class V> FASTBP_INLINE V slack(V coupling, V first, V second, V to_first, V to_second) {
-    const auto at = [&](V field, V message, V cavity) {
-        V change = LogBp<V>::message(coupling, cavity) - message;
-        return abs(field) > RealOf<V>(FormatOf<V>::largest) ? V{} : abs(change) - change * tanh(field);
-    };
-    return max(at(first, to_first, second - to_second), at(second, to_second, first - to_first));
+// No less than log(the edge's marginal / the spin's belief) at one end, in any state that is
+// allowed. If an update would move the message by `change`, that log is at most |change| - change m.
+template <class V> FASTBP_INLINE V slack(V field, V change) {
+    return abs(field) > RealOf<V>(FormatOf<V>::largest) ? V{} : abs(change) - change * tanh(field);
 }
 
 }  // namespace fastbp::FASTBP_ISA

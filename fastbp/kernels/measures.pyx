@@ -93,6 +93,7 @@ cdef class Column:
     cdef object kept
     cdef char* data
     cdef Py_ssize_t group_stride, step, lane_stride, lanes, width
+    cdef Py_ssize_t streams, streamed  # so many inner places are 1 or 2 ranges, interleaved
     cdef bint is_double, is_constant
     cdef const int64_t* outer
     cdef const int64_t* inner
@@ -113,6 +114,12 @@ cdef class Column:
             places = [np.ascontiguousarray(each, np.int64) for each in places]
             self.outer, self.inner = <int64_t*>address(places[0]), <int64_t*>address(places[1])
             self.width = len(places[1])
+            if self.step == 1 and self.width > 2:
+                self.streams = self.streamed = 1 + (self.inner[1] != self.inner[0] + 1)
+                while self.streamed < self.width and (
+                    self.inner[self.streamed] == self.inner[self.streamed - self.streams] + 1
+                ):
+                    self.streamed += 1
         if scale is not None:
             scale = np.ascontiguousarray(scale, np.float64)
             self.scale = <double*>address(scale)
@@ -139,7 +146,8 @@ cdef class Column:
 
 cdef inline void gather(Column column, real* values, Py_ssize_t problem, const Tile& tile,
                         double* to) noexcept nogil:
-    cdef Py_ssize_t k, line, first, run, done = 0, step = column.step, kept = tile.kept
+    cdef Py_ssize_t k, line, first, run, streamed, done = 0
+    cdef Py_ssize_t step = column.step, kept = tile.kept
     cdef double scale = column.scale[problem] if column.scale else 1
     cdef const int64_t* inner
     cdef real* origin
@@ -158,23 +166,38 @@ cdef inline void gather(Column column, real* values, Py_ssize_t problem, const T
     while done < tile.count:
         run = min(tile.count - done, column.width - first)
         origin, inner = values + column.outer[line] * step, column.inner + first
-        if step == 1:
-            for k in range(run):
-                to[done + k] = origin[inner[k]]
-        else:
-            for k in range(run):
-                to[done + k] = origin[inner[k] * step]
+        streamed = max(min(run, column.streamed - first), 0) & ~1
+        if streamed:
+            stream(origin + inner[0], origin + inner[1], column.streams, streamed, to + done)
+        for k in range(streamed, run):
+            to[done + k] = origin[inner[k] * step]
         done, line, first = done + run, line + 1, 0
     if kept < tile.count:
         for k in range(kept):
             to[k] = to[tile.existing[k]]
 
 
+cdef inline void stream(real* even, real* odd, Py_ssize_t streams, Py_ssize_t count,
+                        double* to) noexcept nogil:
+    """A lattice's row, in loops that a compiler can vectorise."""
+    cdef Py_ssize_t k
+    if streams == 1:
+        for k in range(count):
+            to[k] = even[k]
+    else:
+        for k in range(count // 2):
+            to[2 * k], to[2 * k + 1] = even[k], odd[k]
+
+
 cdef inline void scatter(real* to, Py_ssize_t step, const Tile& tile, double* values) noexcept nogil:
     cdef Py_ssize_t k, kept = tile.kept
     to += tile.listed * step
-    for k in range(kept):
-        to[k * step] = values[k]
+    if step == 1:
+        for k in range(kept):
+            to[k] = values[k]
+    else:
+        for k in range(kept):
+            to[k * step] = values[k]
 
 
 def measure(int what, inputs, outputs, Py_ssize_t begin, Py_ssize_t end, Py_ssize_t entries,
