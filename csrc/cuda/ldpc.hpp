@@ -125,6 +125,9 @@ struct Decode {
     template <int Degree> struct Ports {
         static constexpr bool flooding = Flooding;
         static constexpr int kept = Degree ? Degree : 1;
+        // int8 needs more registers for an edge, so its large checks read again what would be spilled.
+        static constexpr bool keeps_messages = Degree && (Degree < 12 || !Unit::is_int8);
+        static constexpr bool keeps_posteriors = keeps_messages || (Degree && !Shared);
         const Decode& decoder;
         uint32_t first;
         int slots;
@@ -146,9 +149,9 @@ struct Decode {
 
         int degree() const { return Degree ? Degree : slots; }
         BitsOf<Number> syndrome() const { return 0; }
-        Number posterior(int k) const { return Degree ? own_posteriors[k] : decoder.posteriors[column(k)]; }
+        Number posterior(int k) const { return keeps_posteriors ? own_posteriors[k] : decoder.posteriors[column(k)]; }
         Number seen(int k) const { return Flooding ? decoder.snapshot[column(k)] : posterior(k); }
-        Number message(int k) const { return Degree ? own_messages[k] : decoder.messages[edge(k)]; }
+        Number message(int k) const { return keeps_messages ? own_messages[k] : decoder.messages[edge(k)]; }
         Number& held(int j, int k) const { return Degree ? own_held[j][k] : decoder.held[j * decoder.edges + edge(k)]; }
         void put(int k, Number posterior, Number message) const {
             decoder.posteriors[column(k)] = posterior;
