@@ -46,9 +46,10 @@ public:
             cycles += 8 * edge + edge * vectors(*layer) * layer->degree +
                       copies * (layer->spans ? 16 * layer->spans + 4 * vectors(*layer) * layer->degree
                                              : (2.5 * layer->checks + 16) * layer->degree);
-        // Lanes of frames stand idle towards the end of a call.
-        const double rounds = 1 + double(job.frames - 1) / width;
-        return code.layer_count && job.frames * cycles < rounds * edge * code.indptr[code.checks];
+        // Lanes of frames stand idle towards the end of a call, and a long code's outgrow the caches.
+        const double rounds = 1 + double(job.frames - 1) / width, edges = code.indptr[code.checks];
+        const double misses = min((edges + 2 * code.columns) * sizeof(V) / (32 << 20), 3.0);
+        return code.layer_count && job.frames * cycles < rounds * edge * edges * (1 + misses);
     }
 
     static int64_t workspace_bytes(const Code& code, const Decoding&) { return Layout(code).end * sizeof(V); }

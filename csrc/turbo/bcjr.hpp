@@ -61,6 +61,7 @@ template <template <class> class RuleFor, class V, class Trellis> struct Bcjr {
     V* posteriors;     // by column, or null
     V *checkpoints, *recent;
     double scale;
+    int first_kept_input = 0;  // the step from which on the inputs' posteriors are wanted
 
     // Replaces the message's priors by those for the other decoder, and flips the bit in
     // `decisions` of each input that is a 1. The result's sign bit is set in the lanes where
@@ -131,7 +132,7 @@ template <template <class> class RuleFor, class V, class Trellis> struct Bcjr {
             if (!Decides) continue;
 
             on_input(t, step, Rule::leaning(posterior));
-            if (posteriors) posteriors[step.input] = Rule::as_posterior(posterior);
+            if (posteriors && t >= first_kept_input) posteriors[step.input] = Rule::as_posterior(posterior);
             repeat(trellis.parities, [&](auto j) {
                 const V value = parity_value(trellis, g, paths, j);
                 on_parity(j, Rule::leaning(value));
@@ -181,7 +182,8 @@ template <template <class> class RuleFor, class V, class Trellis> struct Bcjr {
         for (int t = end - 1;; --t) {
             copy(trellis, weights, recent + (t - first) * trellis.states);
             prefetch(channel + steps[t].input);
-            if (Decides && posteriors) prefetch(posteriors + steps[t].input), prefetch(posteriors + steps[t].parity);
+            if (Decides && posteriors) prefetch(posteriors + steps[t].parity);
+            if (Decides && posteriors && t >= first_kept_input) prefetch(posteriors + steps[t].input);
             if (t == first) break;
             step_back(trellis, branches(trellis, steps[t]), weights);
         }

@@ -110,7 +110,9 @@ private:
             return Bits{};
         }
         memset(decisions, 0, 2 * at.words * sizeof(V));
-        Bits failed = pass.template run<true>(code.steps, decisions);
+        Pass first = pass;
+        first.first_kept_input = int(code.k);  // the second pass has the last word on the message
+        Bits failed = first.template run<true>(code.steps, decisions);
         failed |= pass.template run<true>(code.steps + length, decisions + at.words);
         failed &= top_bit<V>();
         for (int64_t word = 0; word < at.words; ++word) failed |= decisions[word] ^ decisions[at.words + word];

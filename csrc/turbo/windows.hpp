@@ -35,7 +35,7 @@ template <template <class> class RuleFor, class V, class Trellis> class WindowDe
     static int64_t row_vectors(const Turbo& code) { return code.columns / width + 2; }
 
 public:
-    static bool pays(const Turbo& code, const Decoding& job) { return job.frames <= 3 && code.k >= 128 * job.frames; }
+    static bool pays(const Turbo& code, const Decoding& job) { return job.frames <= 2 && code.k >= 128 * job.frames; }
 
     static int64_t workspace_bytes(const Turbo& code, const Decoding&) {
         return 2 * block_count(code) * sizeof(Block) + 3 * row_vectors(code) * sizeof(V) + code.k * sizeof(uint32_t);

@@ -165,7 +165,8 @@ def propagate(
     with Workers(options.threads) as workers:
         # Lanes stand idle at the end of a call, so calls are few, and as many as threads.
         calls = -(-frames // max(longest, 8 * lanes) // workers.count) * workers.count
-        size = max(-(-frames // calls // lanes) * lanes, THREAD_WORK // code._work)
+        unit = lanes if frames >= lanes * calls else 1
+        size = max(-(-frames // calls // unit) * unit, THREAD_WORK // code._work)
         run_all(workers, decode, [slice(at, at + size) for at in range(0, frames, size)])
     return outputs
 

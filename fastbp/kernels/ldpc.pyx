@@ -34,9 +34,10 @@ cdef extern from "ldpc/api.hpp" namespace "fastbp" nogil:
 
     const LdpcKernels* ldpc_kernels_for(int)
 
-# Past these, decoding with a check in each lane does not pay.
+# A check in each lane can pay for a few frames or a long code, if checks are small and layers large.
 cdef enum:
     LAYERED_FRAMES = 64
+    LAYERED_CHECKS = 1 << 13
     LAYERED_DEGREE = 1024
     CHECKS_PER_LAYER = 4
 
@@ -66,7 +67,7 @@ cdef class TannerGraph:
         cdef Decoding job = decoding(options, llr, outputs, &watch)
         if syndromes is not None:
             job.syndromes, job.shared_llr = <uint8_t*>address(syndromes), llr.size == self.code.sent
-        if self.layers is None and job.frames < LAYERED_FRAMES:
+        if self.layers is None and (job.frames < LAYERED_FRAMES or self.code.checks > LAYERED_CHECKS):
             self.find_layers()
         cdef Code code = self.code  # as it is now, whatever another thread adds
         cdef LdpcKernels* kernels = <LdpcKernels*>ldpc_kernels_for(chosen_index())
