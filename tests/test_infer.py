@@ -169,6 +169,13 @@ def test_parts_that_order_on_their_own_are_weighed(
     assert beliefs.log_z == pytest.approx(truth.log_z, abs=0.1)
 
 
+def test_bp_gets_the_time_for_order_to_spread_from_a_distant_field(bp_only):
+    h = np.where(np.arange(600) < 50, 0.5, np.zeros((6, 600)))
+    beliefs = infer(Ising.grid(h.shape, 2.0, h, periodic=(True, False)), AMPLE)
+    assert beliefs.converged
+    assert beliefs.mean.min() > 0.99
+
+
 def test_chains_take_over_where_there_are_too_many_phases(bp_only):
     model, seen = islands(8, link=0.08), {(4, 4): 1}
     beliefs = infer(model, AMPLE, evidence=seen)

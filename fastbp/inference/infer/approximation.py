@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import math
 from collections.abc import Iterator
 from time import perf_counter
 from typing import Any
@@ -23,7 +24,7 @@ from fastbp.inference.infer.sampled import Check
 from fastbp.inference.options import Options
 
 TOL = 1e-5
-# BP that has not settled after so many iterations goes on only if there is no time for regions.
+# BP that has not settled after so many iterations gets only a share of the time to go on.
 BP_ITERATIONS = 100
 # To choose and lay out regions, for one variable of one factor.
 REGION_SECONDS_PER_SLOT = 1e-6
@@ -64,8 +65,10 @@ class Approximation:
             return first
         history = np.atleast_2d(first.history)
         falling = history[:, -1] < history[:, len(history[0]) // 2] / 2
-        if np.any(falling & ~first.converged) and self.left > 2 * (perf_counter() - began):
-            first = self._run(first, 0.5)
+        # A residual that stays high may also be that of order spreading across a large graph.
+        share = 0.5 if np.any(falling & ~first.converged) else 0.15
+        if not np.all(first.converged) and share * self.left > perf_counter() - began:
+            first = self._run(first, share, max_iter=1000 + 4 * math.isqrt(first.marginals.size))
         bp_seconds = perf_counter() - began
         self.phases = phases = Phases(self.model, self.evidence, first)
         if np.any(first.residual <= SETTLED):

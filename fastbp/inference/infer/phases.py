@@ -12,7 +12,7 @@ from scipy import sparse
 
 from fastbp.inference.beliefs import Beliefs
 from fastbp.inference.discrete.problem import Model
-from fastbp.inference.infer.mixture import Mixture, Phase, padded
+from fastbp.inference.infer.mixture import DISTINCT, Mixture, Phase, padded
 from fastbp.inference.infer.symmetries import REVERSE, SHIFT, Symmetries
 from fastbp.models.factor_graph import FactorGraph
 
@@ -109,7 +109,8 @@ class Phases:
             for steps in range(1, min(states, 64)) if states > 2 or not mirrored[component] else ():
                 moved = symmetries.moved(marginals, SHIFT if states > 2 else REVERSE, steps)
                 start = self._within(component, moved)
-                if not self._is_hopeless(start, sizes[component]):
+                is_new = all(np.nanmax(np.abs(start - padded(b))) > DISTINCT for b in self.all)
+                if is_new and not self._is_hopeless(start, sizes[component]):
                     yield start, component
 
     def drawn_starts(self, draws: np.ndarray) -> Iterator[Start]:

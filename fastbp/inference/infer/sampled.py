@@ -101,7 +101,7 @@ class Check:
         target = Rows(self.model, self.evidence).possible_target(0)
         sweep, size = 1e-9 * self._rows * target.cost, len(target.counts)
         if target.is_ferromagnet:
-            return [(CLUSTERS, self._set_up + 200 * (2 * sweep + 1e-8 * self._rows * size))]
+            return [(CLUSTERS, self._set_up + 120 * (2 * sweep + 1e-8 * self._rows * size))]
         ladders = max(2 * math.sqrt(size) / target.lanes, 1)
         methods = [(TEMPERING, self._set_up + 1000 * ladders * sweep)]
         return methods + [(GIBBS, self._set_up + 300 * sweep)] * (not is_settled)
