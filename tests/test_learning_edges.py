@@ -151,6 +151,8 @@ def test_fit_says_which_factors_it_passes_over(recwarn):
         fit(net.to_factor_graph(), rows, fixed=[2])
     with pytest.warns(UserWarning, match="'z'.* stays as given"):
         fit(coins(14, z=NoisyOr([0.5] * 14)), [{"z": 1}], max_iter=1, tol=0)
+    with pytest.warns(UserWarning, match="10% of the rows"):
+        fit(coins(14, z=NoisyOr([0.5] * 14)), [[1] * 15, [np.nan] + [1] * 14], weights=[1, 9])
 
 
 def test_em_does_not_depend_on_threads(rng):

@@ -97,11 +97,12 @@ def maximise(
     if options.tol and left > SHORT * options.tol and steps < most:
         # A line search fails where the objective is rounded, or strays from its gradient, as
         # TRW's does when its weights move. The gradient alone still leads on.
+        limits = {"fatol": options.tol, "ftol": 0, "sigma_eps": 1e-3}  # no wild steps
         found = optimize.root(
             lambda x: np.minimum(loss(x)[1], x - lowest),
             x,
             method="df-sane",
-            options={"fatol": options.tol, "ftol": 0, "maxfev": min(most - steps, LAST_STEPS)},
+            options={**limits, "maxfev": min(most - steps, LAST_STEPS)},
         )
         x = found.x if np.abs(found.fun).max() < left else x
         gradient = loss(x)[1]

@@ -22,6 +22,7 @@ from fastbp.models.factor_buffer import FactorBuffer
 from fastbp.models.factor_list import FactorList
 
 LARGEST_TABLE = 2 << EXACT_INPUTS
+FEW_ROWS = 0.5  # as a share of all
 
 
 class StructuredNodes:
@@ -55,6 +56,13 @@ class StructuredNodes:
             elif shown.any():
                 rows = [data.positions[np.ix_(*each)] for each in zip(shown, scopes, strict=True)]
                 counts = data.size * data.shares[np.nonzero(shown)[1]]
+                if (share := counts.sum() / data.size / len(nodes)) < FEW_ROWS:
+                    warnings.warn(
+                        f"{names[0]!r} has too many parents for EM, so it is fitted on the "
+                        f"{100 * share:.2g}% of the rows that show all its variables; to keep it "
+                        f"as given, pass fixed={names!r}",
+                        stacklevel=4,
+                    )
                 changes |= dict.fromkeys(nodes, regress(start, np.vstack(rows), counts))
             else:
                 cause = f"no row shows all the variables of {names[0]!r}, and it has too many"
