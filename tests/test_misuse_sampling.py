@@ -49,7 +49,7 @@ ARGUMENTS = {
     ("call", "name"), [(call, name) for call in CALLS for name in ARGUMENTS[call].split()]
 )
 def test_a_wrong_argument_is_named(call, name):
-    for value in (1j, np.nan, -1, 10**400, [1j, 2]):
+    for value in (1j, np.nan, -1, 10**400, [1j, 2], np.ones((2, 3), complex)):
         with pytest.raises((TypeError, ValueError), match=name):
             CALLS[call](**{name: value})
 
