@@ -69,6 +69,8 @@ def save(model: Any, path: PathLike) -> None:
         return npz.beliefs.save(model, path)
     if not isinstance(model, Ising | Pairwise | FactorGraph):
         hint = "; a code has its own method save(path)" * hasattr(model, "H")
+        if hasattr(model, "_solve_on_ranks"):
+            hint = "; a SplitIsing is saved with its beliefs: save(bp(model), path)"
         raise TypeError(f"save takes a model and then a path, not {type(model).__name__}{hint}")
     try:
         data = by_suffix(path, FORMATS, "model").write(model)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastbp import checks
+from fastbp.backends.mpi.ranks import require_whole
 from fastbp.errors import FormatError
 from fastbp.formats import flat
 from fastbp.formats.files import PathLike, suffix, write_bytes
@@ -59,6 +60,7 @@ def save_result(model: Any, result: Any, path: PathLike) -> None:
     >>> load_result(path)
     array([1, 0, 1])
     """
+    require_whole(result, "result")
     require_model(model)
     task = suffix(path)[1:].upper()
     if task not in TASKS:

@@ -27,6 +27,8 @@ class BayesNet(FactorGraph):
     >>> net.add_node("grass", ["dry", "wet"], ["rain"], [[0.9, 0.1], [0.0, 1.0]])
     >>> net.parents("grass")
     ['rain']
+    >>> net.table("rain")
+    array([0.8, 0.2])
     """
 
     @classmethod
@@ -53,6 +55,11 @@ class BayesNet(FactorGraph):
         """In the order of its table's axes."""
         scope = self._frozen._factors.scope(self.variables.site(variable))
         return [self.variables.name(site) for site in scope[:-1].tolist()]
+
+    def table(self, factor: Any, *, log: bool = False) -> np.ndarray:
+        """A node's conditional table, by its name. An integer is its place among the nodes."""
+        is_number = isinstance(factor, int | np.integer)
+        return super().table(factor if is_number else self.variables.site(factor), log=log)
 
     def neuron(self, factor: Any) -> Neuron:
         """A copy of the `Neuron` of the node with this name, with `weights` and `bias`."""
