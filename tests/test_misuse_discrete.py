@@ -245,3 +245,10 @@ def test_loaded_trw_beliefs_go_on_from_their_messages(rng, tmp_path, states):
 )
 def test_a_factor_reads_well_at_any_size(factor, shown):
     assert repr(factor) == shown
+
+
+@pytest.mark.parametrize("odd", [1, 1.0, np.uint8(1), np.array(True), 0.0, None])
+def test_a_flag_is_whatever_equals_zero_or_one(odd):
+    model = pair()
+    model.add_factor([0, 1], Parity(odd))
+    assert np.isfinite(model.log_weight([0, 1])) == bool(odd)

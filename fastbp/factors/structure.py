@@ -68,7 +68,7 @@ class Structured(ABC):
 
 
 def flag(value: Any, name: str) -> bool:
-    if not (isinstance(value, int | np.integer | np.bool_) and value in (0, 1)):
+    if np.iterable(value) or value not in (False, True, None):
         raise ValueError(f"{name} must be False or True, not {_brief(value)}")
     return bool(value)
 
