@@ -10,7 +10,8 @@ from typing import Any
 import click
 import numpy as np
 
-from fastbp import Beliefs, Ising, SplitIsing, bp, gbp, mean_field, tap, trw
+import fastbp
+from fastbp import Beliefs, Ising, SplitIsing
 from fastbp.backends.mpi.ranks import Ranks, ranks_of
 from fastbp.checks import DEVICES
 from fastbp.cli import ising_output, ising_ranks
@@ -22,13 +23,7 @@ from fastbp.formats.table import read_array
 from fastbp.inference.options import SCHEDULES, Options
 from fastbp.models.geometry import checked_geometry
 
-METHODS: dict[str, Callable[..., Beliefs]] = {
-    "bp": bp,
-    "mean-field": mean_field,
-    "tap": tap,
-    "trw": trw,
-    "gbp": gbp,
-}
+METHODS = ("bp", "mean-field", "tap", "trw", "gbp")
 RESUMABLE = ("bp", "mean-field", "tap")
 CHECKPOINT_SECONDS = 60
 DIAGONAL_OFFSETS = ((1, 0), (0, 1), (1, 1), (1, -1))
@@ -49,7 +44,7 @@ DIAGONAL_OFFSETS = ((1, 0), (0, 1), (1, 1), (1, -1))
 @click.option("--mask", type=INPUT_FILE, help="An array that is 0 where the lattice has no site.")
 @click.option("-T", "--temperature", type=Levels(), help="By default 1. Several make a scan.")
 @click.option("--beta", type=Levels(), help="1/T, in place of --temperature.")
-@click.option("--method", type=click.Choice(list(METHODS)), default="bp")
+@click.option("--method", type=click.Choice(METHODS), default="bp")
 @click.option("--schedule", type=click.Choice(SCHEDULES), help="By default the fastest.")
 @click.option(
     "--damping", type=float, help="The share of the old message kept. By default adaptive."
@@ -130,10 +125,11 @@ def ising(
         single = model.replace(beta=betas[0])
         return ising_output.report_solution(single, solve(single), first, output)
 
-    if not checkpoint:
-        return run(partial(METHODS[method], **options), [])
+    method = method.replace("-", "_")
+    if not checkpoint:  # only the method that is used gets imported
+        return run(partial(getattr(fastbp, method), **options), [])
     seconds = CHECKPOINT_SECONDS if checkpoint_every is None else checkpoint_every
-    settings = method.replace("-", "_"), model, betas, Options(**options)
+    settings = method, model, betas, Options(**options)
     try:
         with Checkpoint(checkpoint, seconds, *settings) as job:
             return run(job.solve, job.rows)

@@ -7,8 +7,8 @@ They are the lattice's edges, but for those that touch a masked site.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,9 @@ from fastbp import checks
 from fastbp.models.edge_list import EdgeList
 from fastbp.models.geometry import Geometry, Steps, checked_geometry
 from fastbp.models.topology import BLOCK_EDGES, Couplings, EdgeBlock, Places, Topology
+
+# Up to so many edges, working out their places costs more than using them, so they are kept.
+KEPT_EDGES = 1 << 12
 
 
 class BondBlock(EdgeBlock):
@@ -32,6 +35,7 @@ class BondBlock(EdgeBlock):
         exists: np.ndarray | None,
     ) -> None:
         self.geometry, self.offset, self.box = geometry, offset, box
+        self._kept: dict[Any, tuple[Places, Places]] = {}
         self.origins = [r[cut] for r, cut in zip(geometry.origins[offset], box, strict=True)]
         self.exists = None if exists is None else np.ascontiguousarray(exists[box])
         count = math.prod(map(len, self.origins))
@@ -46,8 +50,16 @@ class BondBlock(EdgeBlock):
     def second(self) -> np.ndarray:  # type: ignore[override]
         return self.listed(self._sites(1))
 
+    @property
     def ends(self) -> tuple[Places, Places]:
-        return self._sites(0), self._sites(1)
+        return self.of_both_ends("sites", self._sites)
+
+    def of_both_ends(self, key: Any, places: Callable[[int], Places]) -> tuple[Places, Places]:
+        """`places` of ends 0 and 1, which a small block keeps under this key."""
+        both = self._kept.get(key) or (places(0), places(1))
+        if self.count <= KEPT_EDGES:
+            self._kept[key] = both
+        return both
 
     def coordinates(self, end: int, dtype: type = np.int64) -> list[np.ndarray]:
         """Per axis, those of the bonds' first (0) or second (1) ends."""
@@ -186,6 +198,11 @@ class Lattice(Topology):
         return tuple(arrays)
 
     def blocks(self, size: int = BLOCK_EDGES) -> Iterator[EdgeBlock]:
+        if self.mask is None and self.edge_count <= min(size, KEPT_EDGES):
+            return iter(_kept_blocks(self.geometry))
+        return self._blocks(size)
+
+    def _blocks(self, size: int) -> Iterator[EdgeBlock]:
         start = 0
         for k, shape in enumerate(self.geometry.bond_shapes):
             exists = None if self.mask is None else self.existing_bonds(k)
@@ -230,6 +247,11 @@ def make_lattice(
     checks.require_size(math.prod(geometry.shape), checks.MAX_SITES, "shape", "sites")
     lattice = Lattice(geometry, None if mask is None else _checked_mask(mask, geometry.shape))
     return FoldedLattice(lattice) if geometry.folds else lattice
+
+
+@lru_cache(maxsize=16)
+def _kept_blocks(geometry: Geometry) -> tuple[EdgeBlock, ...]:
+    return tuple(Lattice(geometry, None)._blocks(KEPT_EDGES))
 
 
 def _checked_mask(mask: ArrayLike, shape: Steps) -> np.ndarray:

@@ -61,6 +61,7 @@ class EdgeBlock:
         if ends is not None:
             self.first, self.second = ends.T
 
+    @property
     def ends(self) -> tuple[Places, Places]:
         return (ORIGIN, self.first), (ORIGIN, self.second)
 

@@ -115,7 +115,7 @@ class Measures:
         weights = problem.share(block, weights)
         inputs = [
             Column(block.stored(problem.couplings).reshape(1, -1), scale=problem.beta),
-            *(Column(self.fields, places) for places in block.ends()),
+            *(Column(self.fields, places) for places in block.ends),
             *messages,
             ONE if weights is None else Column(weights[None]),
         ]

@@ -124,11 +124,12 @@ class StencilLayout(Layout):
 
     def message_places(self, block: EdgeBlock) -> tuple[Places, Places]:
         assert isinstance(block, BondBlock)
-        to_second, to_first = (
-            as_places(self._terms(block.coordinates(end), 2 * block.offset + end, self.degree))
-            for end in (0, 1)
-        )
-        return to_first, to_second
+
+        def sent_to(end: int) -> Places:
+            slot = 2 * block.offset + 1 - end
+            return as_places(self._terms(block.coordinates(1 - end), slot, self.degree))
+
+        return block.of_both_ends(self.axes, sent_to)  # the axes and the geometry make the layout
 
     def site_order(self) -> np.ndarray:
         """The sites in the order of a sequential sweep."""
