@@ -137,3 +137,13 @@ def test_a_containers_limits_are_seen(tmp_path, monkeypatch, files):
 def test_an_empty_column_of_couplings_is_not_taken_for_ones(run, tmp_path):
     (tmp_path / "edges.csv").write_text("i,j,J\n3,1,\n1,2,\n", "ascii")
     assert "J is missing" in run("ising edges.csv", fails=True).err
+
+
+def test_a_mask_whose_true_is_255_as_pillow_gives_it(rng):
+    mask, h = rng.random((30, 31)) < 0.8, rng.normal(size=(30, 31))
+    plain, odd = (bp(Ising.grid(h.shape, 0.3, h, mask=m)) for m in (mask, _as_255(mask)))
+    np.testing.assert_equal((odd.log_z, odd.correlations), (plain.log_z, plain.correlations))
+
+
+def _as_255(mask):
+    return (mask * np.uint8(255)).view(bool)

@@ -243,7 +243,7 @@ def measure(int what, inputs, outputs, Py_ssize_t begin, Py_ssize_t end, Py_ssiz
                 tile.kept = 0
                 for k in range(tile.count):
                     tile.existing[tile.kept] = k
-                    tile.kept += flags[tile.start + k]
+                    tile.kept += flags[tile.start + k] != 0
             for problem in range(begin, end):
                 for k in range(reads):
                     if not (<Column>columns[k]).is_constant:
