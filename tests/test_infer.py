@@ -183,6 +183,14 @@ def test_chains_take_over_where_there_are_too_many_phases(bp_only):
     np.testing.assert_allclose(beliefs.marginals, exact(model, evidence=seen).marginals, atol=0.07)
 
 
+def test_trapped_chains_do_not_overrule_phases_that_were_weighed(public_data, bp_only, monkeypatch):
+    """Strong fields keep cluster flips in the phase that they first fall into."""
+    monkeypatch.setattr(approximation, "LARGEST_SIZE", 0)
+    monkeypatch.setattr(sampled, "LONGER", 1)
+    model = fastbp.load(public_data / "uai" / "Segmentation_11.uai")
+    np.testing.assert_allclose(infer(model, AMPLE).marginals, exact(model).marginals, atol=0.03)
+
+
 def test_too_many_phases_without_chains_give_a_warning(bp_only, monkeypatch):
     monkeypatch.setattr(sampled.Check, "is_possible", lambda *_: False)
     with pytest.warns(fastbp.ConvergenceWarning, match="more phases than it can follow"):

@@ -19,6 +19,7 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
+from fastbp.backends.mpi.ranks import require_whole
 from fastbp.inference import iterative
 from fastbp.inference.beliefs import Beliefs
 from fastbp.inference.discrete.problem import Model
@@ -100,6 +101,7 @@ def gbp(
     if seconds is not None and seconds < FOR_EVER:
         options.deadline = began + seconds
     options.require_cpu("gbp")
+    require_whole(init, "init")
     if schedule not in (None, "sequential"):
         raise ValueError(f"gbp has the 'sequential' schedule only, not {schedule!r}")
     job = Job.of(model, evidence, regions, size)

@@ -92,7 +92,7 @@ class Approximation:
         if not (self.job or np.all(first.converged)) and self.left > 4 * bp_seconds:
             phases.main = self._run(first, 0.25 if check.samples else 0.8)
         doubt = self.last_change if is_settled(phases.main) else np.inf
-        beliefs = check.corrected(phases.mixed(self.name), doubt, phases.known, self.deadline)
+        beliefs = check.corrected(phases.mixed(self.name), phases, doubt, self.deadline)
         self.misses_phases = phases.is_full and not (check.has_mixed or phases.known.all())
         return beliefs
 

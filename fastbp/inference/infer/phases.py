@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections import deque
 from collections.abc import Callable, Iterator
 from time import perf_counter
 from typing import Any
@@ -50,6 +51,7 @@ class Phases:
         self.view = model._frozen if isinstance(model, FactorGraph) else model
         self.symmetries, self.main = Symmetries.of(model, evidence), main
         self.others: list[Phase] = []
+        self.rejected: deque[Beliefs] = deque(maxlen=4)  # the last runs that were not kept
 
     @property
     def all(self) -> list[Beliefs]:
@@ -94,7 +96,9 @@ class Phases:
             found = Phase(run(start[0].reshape(self.main.marginals.shape), 0.3), start[1])
             if np.all(found.beliefs.residual <= np.maximum(self.main.residual, SETTLED)):
                 self._keep([*self.others, found])
-            misses += not (self.others and self.others[-1] is found)
+            if not (self.others and self.others[-1] is found):
+                self.rejected.append(found.beliefs)
+                misses += 1
 
     def moved_starts(self, phase: Phase | None = None) -> Iterator[Start]:
         """The images of a phase, or of the main one, under the moves that only fields resist."""

@@ -16,6 +16,8 @@ import numpy as np
 from fastbp.inference.beliefs import Beliefs
 from fastbp.inference.discrete.problem import Model
 from fastbp.inference.exact.method import slots
+from fastbp.inference.infer.mixture import padded
+from fastbp.inference.infer.phases import Phases
 from fastbp.models.domains import Domains
 from fastbp.models.ising import Ising
 from fastbp.sampling.ensemble import CLUSTERS, GIBBS, TEMPERING
@@ -31,6 +33,8 @@ SET_UP_SECONDS_PER_SLOT, SET_UP_SECONDS_PER_ROW = 2e-7, 5e-3
 # The chains are believed if they differ by so many standard errors: on average from a result that
 # may be less precise than they are, on average from any other, and in a single variable.
 ROUGH_ERRORS, PRECISE_ERRORS, SINGLE_ERRORS = 2.5, 4, 6
+# Chains that disagree more than this are trapped, and may all miss what a settled result has.
+TRAPPED_RHAT = 1.25
 MOST_DRAWS, MOST_DRAWN_STATES = 300, 2**22
 
 
@@ -62,12 +66,11 @@ class Check:
         """A short run, if there is time. Of one problem, it leaves some `draws`."""
         if not self.is_possible(seconds_left):
             return False
-        usable = [
-            each for each in self._methods(is_settled) if each[1] <= MOST_SHARE * seconds_left
-        ]
+        self._least = self._methods(is_settled)
+        usable = [name for name, least in self._least.items() if least <= MOST_SHARE * seconds_left]
         if not usable:
             return False
-        self._method, least = usable[0]
+        self._method, least = usable[0], self._least[usable[0]]
         self._seconds = max(least, min(self._seconds, LOOK_SHARE * seconds_left))
         size = math.prod(self.model.shape)
         kept = _Kept(min(max(MOST_DRAWN_STATES // size, 12), MOST_DRAWS) * (self._rows == 1))
@@ -76,18 +79,18 @@ class Check:
         self.draws = self.samples._domains.positions(states, ValueError)
         return True
 
-    def corrected(
-        self, beliefs: Beliefs, doubt: float, known: np.ndarray, deadline: float
-    ) -> Beliefs:
-        """`doubt` guesses their mean error, and `known` (rows, variables) marks exact ones."""
-        if not self.samples or known.all():
+    def corrected(self, beliefs: Beliefs, phases: Phases, doubt: float, deadline: float) -> Beliefs:
+        """Of the `phases` mixed. `doubt` guesses their mean error, and is inf if unsettled."""
+        if not self.samples or phases.known.all():
             return beliefs
         seconds = min(0.95 * (deadline - perf_counter()), LONGER * self._seconds)
-        refuted = self._refuted(beliefs, doubt) & ~known
+        refuted = self._refuted(beliefs, phases, doubt)
         could_gain = refuted.any() or doubt > np.nanmean(self.samples.marginals_error)
         if seconds > 2 * self._seconds and (could_gain or not self.has_mixed):
+            if not self.has_mixed and self._least[TEMPERING] < seconds:
+                self._method = TEMPERING
             self.samples = self._run(seconds, None)
-            refuted = self._refuted(beliefs, doubt) & ~known
+            refuted = self._refuted(beliefs, phases, doubt)
         if not refuted.any():
             return beliefs
         marginals = np.where(refuted[..., None], *map(self._by_row, (self.samples, beliefs)))
@@ -96,15 +99,17 @@ class Check:
         solution = Sampled(marginals, self.samples._domains, beliefs._solution)
         return dataclasses.replace(beliefs, method=method, _solution=solution)
 
-    def _methods(self, is_settled: bool) -> list[tuple[str, float]]:
+    def _methods(self, is_settled: bool) -> dict[str, float]:
         """The best first, each with about the fewest seconds in which it is of use."""
         target = Rows(self.model, self.evidence).possible_target(0)
         sweep, size = 1e-9 * self._rows * target.cost, len(target.counts)
-        if target.is_ferromagnet:
-            return [(CLUSTERS, self._set_up + 120 * (2 * sweep + 1e-8 * self._rows * size))]
-        ladders = max(2 * math.sqrt(size) / target.lanes, 1)
-        methods = [(TEMPERING, self._set_up + 1000 * ladders * sweep)]
-        return methods + [(GIBBS, self._set_up + 300 * sweep)] * (not is_settled)
+        least = {
+            CLUSTERS: 120 * (2 * sweep + 1e-8 * self._rows * size),
+            TEMPERING: 1000 * sweep * max(2 * math.sqrt(size) / target.lanes, 1),
+            GIBBS: 300 * sweep,
+        }
+        suits = {CLUSTERS: target.is_ferromagnet, TEMPERING: True, GIBBS: not is_settled}
+        return {name: self._set_up + least[name] for name in least if suits[name]}
 
     def _run(self, seconds: float, averages: Any) -> Samples:
         options = {"evidence": self.evidence, "method": self._method, "averages": averages}
@@ -114,7 +119,7 @@ class Check:
         values = getattr(result, name)
         return values.reshape(self._rows, -1, values.shape[-1])
 
-    def _refuted(self, beliefs: Beliefs, doubt: float) -> np.ndarray:
+    def _refuted(self, beliefs: Beliefs, phases: Phases, doubt: float) -> np.ndarray:
         """Per row and variable, whether the chains clearly know better."""
         assert self.samples
         theirs, ours = self._by_row(self.samples), self._by_row(beliefs)
@@ -126,7 +131,14 @@ class Check:
         single = (gaps > SINGLE_ERRORS * (np.sqrt(np.abs(spread) / draws) + 1 / draws)).any(axis=2)
         single &= np.reshape(self.samples.converged, (-1, 1))
         clear = np.where(doubt > error, ROUGH_ERRORS, PRECISE_ERRORS)
-        return single | (gap > clear * error + 1 / self.samples.size)[:, None]
+        refuted = single | (gap > clear * error + 1 / self.samples.size)[:, None]
+        if doubt < math.inf:
+            is_trapped = np.reshape(self.samples.rhat, -1) > TRAPPED_RHAT
+            # Fields can hold all cluster flips in one phase, which was weighed and found light.
+            for phase in [*phases.all, *phases.rejected] if self._method == CLUSTERS else ():
+                is_trapped |= np.nanmean(np.abs(theirs - padded(phase)), axis=(1, 2)) < gap / 4
+            refuted[is_trapped] = False
+        return refuted & ~phases.known
 
 
 class _Kept:

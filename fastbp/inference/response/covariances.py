@@ -28,6 +28,8 @@ class Covariances:
     """Keeps what the covariances of one solution have in common."""
 
     def __init__(self, method: str, solution: Any, run: Run) -> None:
+        if hasattr(solution, "slab"):
+            raise TypeError("split beliefs have no covariances; solve the model in one process")
         if method != "exact" and not (run.residual <= (run.tol or AT_REST)).all():
             raise ValueError(
                 f"covariances need a fixed point, but {method} stopped at a residual of "
