@@ -87,7 +87,7 @@ template <template <class> class Rule, class Number> struct Units {
     // A finite LLR stays finite.
     template <class Input> static FASTBP_INLINE Real narrowed(Input llr) {
         if constexpr (sizeof(Input) <= sizeof(Real)) return Real(llr);
-        else return Real(((abs(llr) > 1e30) & (abs(llr) < infinity())) ? times_sign(1e30, llr) : llr);
+        else return Real((int(abs(llr) > 1e30) & int(abs(llr) < infinity())) ? times_sign(1e30, llr) : llr);
     }
 
 private:

@@ -131,7 +131,7 @@ def ber(
 
 def _make_code(text: str, seed: int | None) -> Code:
     name, *parts = text.lower().split(":")
-    if parts and not Path(text).exists():
+    if parts and not Path(text).exists() and not Path(text).drive:
         checks.one_of(name, "CODE is no file, so its first part", tuple(MAKERS))
     if name not in MAKERS or Path(text).is_file():
         return codes.LdpcCode.load(INPUT_FILE.convert(text, None, None))

@@ -12,9 +12,9 @@ cdef int64_t DOUBLE = 1 << 32
 
 
 cdef class Rewiring:
-    """Edge e belongs to bit `bit_of[e]`, and is plugged into socket `socket_of[e]` of a check."""
+    """Edge e belongs to bit `bit_of[e]`, and is plugged into socket `socket_of[e]` of `check_of[e]`."""
 
-    cdef int32_t[::1] bit_starts, check_starts, bit_of, check_of_socket, socket_of, edge_in
+    cdef int32_t[::1] bit_starts, check_starts, bit_of, check_of, socket_of, bit_in
     cdef int64_t[::1] marks
     cdef int64_t stamp, most_neighbours
 
@@ -22,16 +22,16 @@ cdef class Rewiring:
         self.bit_starts = np.append(0, np.cumsum(bit_degrees)).astype(np.int32)
         self.check_starts = np.append(0, np.cumsum(check_degrees)).astype(np.int32)
         self.bit_of = np.repeat(np.arange(len(bit_degrees), dtype=np.int32), bit_degrees)
-        self.check_of_socket = np.repeat(np.arange(len(check_degrees), dtype=np.int32), check_degrees)
+        self.check_of = np.repeat(np.arange(len(check_degrees), dtype=np.int32), check_degrees)[sockets]
         self.socket_of = sockets.astype(np.int32)
-        self.edge_in = edge_in = np.empty(len(sockets), np.int32)
-        edge_in[sockets] = np.arange(len(sockets), dtype=np.int32)
+        self.bit_in = bit_in = np.empty(len(sockets), np.int32)
+        bit_in[sockets] = self.bit_of
         self.marks = np.zeros(len(check_degrees), np.int64)
         self.most_neighbours = int(bit_degrees.max()) * int(check_degrees.max())
 
     def edges(self):
         """Each edge's check and bit."""
-        return np.take(self.check_of_socket, self.socket_of), np.asarray(self.bit_of)
+        return np.asarray(self.check_of), np.asarray(self.bit_of)
 
     def improve(self, const int32_t[::1] edges, const int32_t[:, ::1] partners, bint cycles):
         """Swap each faulty edge with its partners, where that is no worse. Gives the faulty ones."""
@@ -57,26 +57,24 @@ cdef class Rewiring:
                         self.swap(edge, other)
         return np.asarray(edges)[faulty_array]
 
-    cdef inline int32_t check_of(self, int32_t edge) noexcept nogil:
-        return self.check_of_socket[self.socket_of[edge]]
-
     cdef inline void swap(self, int32_t a, int32_t b) noexcept nogil:
         self.socket_of[a], self.socket_of[b] = self.socket_of[b], self.socket_of[a]
-        self.edge_in[self.socket_of[a]], self.edge_in[self.socket_of[b]] = a, b
+        self.check_of[a], self.check_of[b] = self.check_of[b], self.check_of[a]
+        self.bit_in[self.socket_of[a]], self.bit_in[self.socket_of[b]] = self.bit_of[a], self.bit_of[b]
 
     cdef int64_t faults(self, int32_t edge, bint cycles) noexcept nogil:
-        cdef int32_t bit = self.bit_of[edge], check = self.check_of(edge), other, socket, far
+        cdef int32_t bit = self.bit_of[edge], check = self.check_of[edge], other, socket, far
         cdef int64_t count = 0
         self.stamp += 1
         for other in range(self.bit_starts[bit], self.bit_starts[bit + 1]):
-            if self.check_of(other) != check:
-                self.marks[self.check_of(other)] = self.stamp
+            if self.check_of[other] != check:
+                self.marks[self.check_of[other]] = self.stamp
             elif other != edge:
                 count += DOUBLE
         if cycles:
             for socket in range(self.check_starts[check], self.check_starts[check + 1]):
-                far = self.bit_of[self.edge_in[socket]]
+                far = self.bit_in[socket]
                 if far != bit:
                     for other in range(self.bit_starts[far], self.bit_starts[far + 1]):
-                        count += self.marks[self.check_of(other)] == self.stamp
+                        count += self.marks[self.check_of[other]] == self.stamp
         return count
