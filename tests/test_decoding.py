@@ -149,6 +149,14 @@ def test_errors_among_large_int8_llrs_are_corrected(instruction_set, rng, make, 
     assert np.median(result.llr) >= size
 
 
+@pytest.mark.parametrize("size", [5, 10, 14, 20, 40])
+def test_int8_input_at_a_low_rate_decodes_in_any_unit(rng, size):
+    code = codes.nr(500, 2500)
+    sent, llr = noisy_frames(code, 50, 1.2, rng)
+    llr = np.round(llr * size / np.abs(llr).mean()).clip(-127, 127).astype(np.int8)
+    assert_array_equal(code.decode(llr, rule="min-sum", dtype="int8").bits, sent)
+
+
 def test_threads_change_no_bit(rng):
     code = codes.wifi(1944, "3/4")
     _, llr = noisy_frames(code, 1500, 6, rng)
@@ -229,7 +237,7 @@ def test_decoding_builds_no_encoder_and_needs_a_fixed_working_set():
     finally:
         tracemalloc.stop()
     assert extra < 30e6
-    assert "_encoder" not in vars(code)
+    assert "_encoding" not in vars(code)
 
 
 @pytest.mark.parametrize(

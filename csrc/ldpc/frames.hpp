@@ -53,11 +53,12 @@ private:
     bool copy_if_small(int64_t frame) {
         const int8_t* llr = static_cast<const int8_t*>(job.llr) + frame * code.sent;
         Number* __restrict to = row;
+        const int8_t plain = int8_t(Unit::plain_int8(code));
         int64_t excess = 0;
         for (int64_t start = 0; start < code.sent; start += 256) {
             int16_t part = 0;
             for (int64_t k = start, end = min<int64_t>(start + 256, code.sent); k < end; ++k)
-                part += int8_t(uint8_t(llr[k] < 0 ? -llr[k] : llr[k]) - (llr[k] ? Unit::plain_int8 : 0));
+                part += int8_t(uint8_t(llr[k] < 0 ? -llr[k] : llr[k]) - (llr[k] ? plain : 0));
             excess += part;
         }
         if (excess <= 0)

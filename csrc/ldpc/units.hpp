@@ -19,8 +19,6 @@ template <template <class> class Rule, class Number> struct Units {
     static constexpr Real strongest = Rule<Vector<Number>>::strongest_llr;
     static constexpr Real finite_limit = 1.5 * strongest, infinite_limit = 2 * strongest;
     static constexpr Real typical_limit = is_ratio ? 0.6 * strongest : 1e-3 * strongest;
-    // int8 input is taken as it is up to this typical size, past which messages could not outgrow it.
-    static constexpr int plain_int8 = 20;
     // The low bits that are left out of a sum of sizes.
     static constexpr int dropped = 8 * sizeof(Real) - 16;
 
@@ -52,7 +50,7 @@ template <template <class> class Rule, class Number> struct Units {
         if (note.has_nan) return note;
         if constexpr (is_integer) {
             const Real typical = typical_size(largest, sizes_up_to);
-            if (!is_int8 || job.input != INT8 || typical > plain_int8) choose_step(code, job, note, typical);
+            if (!is_int8 || job.input != INT8 || typical > plain_int8(code)) choose_step(code, job, note, typical);
         } else if (bit_cast<Real>(largest) > typical_limit) {
             // Messages must be able to outgrow the input, so a frame of huge LLRs is scaled down.
             // That changes little, as sum-product is nearly linear there.
@@ -60,6 +58,9 @@ template <template <class> class Rule, class Number> struct Units {
         }
         return note;
     }
+
+    // int8 input is taken as it is up to this typical size, past which messages could not outgrow it.
+    static int plain_int8(const Code& code) { return int(5 + 18 * design_rate(code)); }
 
     // The most that a finite LLR becomes.
     static Real limit(const Decoding& job, const Note& note) {
@@ -119,7 +120,11 @@ private:
     // messages must have room to grow to many times as much.
     static float typical_level(const Code& code) {
         if (!is_int8) return 32;
-        return 3 + 11 * max(0.f, min(1.f, float(code.columns - code.checks) / code.sent));
+        return 3 + 11 * design_rate(code);
+    }
+
+    static float design_rate(const Code& code) {
+        return max(0.f, min(1.f, float(code.columns - code.checks) / code.sent));
     }
 };
 

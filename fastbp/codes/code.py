@@ -43,7 +43,6 @@ class Code(ABC):
         spans = [starts, self._positions[starts], np.diff(starts, append=self.n)]
         self._spans = np.stack(spans, axis=1, dtype=np.int32)
         self._sends_all = len(starts) == 1 and self.n == columns
-        self._sent_index = _as_slice(self._positions)
 
     @property
     def n(self) -> int:
@@ -96,6 +95,10 @@ class Code(ABC):
     @cached_property
     def _message_index(self) -> slice | np.ndarray:
         return _as_slice(self.message_positions)
+
+    @cached_property
+    def _sent_index(self) -> slice | np.ndarray:
+        return _as_slice(self._positions)
 
     def _sent(self, by_column: np.ndarray) -> np.ndarray:
         return by_column if self._sends_all else _picked(by_column, self._sent_index)

@@ -72,7 +72,7 @@ class LdpcCode(Code):
     @property
     def message_positions(self) -> np.ndarray:
         """The column of H of each message bit: the first k, if the rest of H is invertible."""
-        return checks.read_only(self._encoder.message_positions)
+        return checks.read_only(self._encoding.message_positions)
 
     def decode(
         self,
@@ -162,7 +162,7 @@ class LdpcCode(Code):
         return f"LdpcCode(n={self.n}, H={rows} x {columns} with {self._H.nnz} ones)"
 
     @cached_property
-    def _encoder(self) -> Encoder:
+    def _encoding(self) -> Encoder:
         return Encoder(self._H)
 
     @cached_property
@@ -176,7 +176,7 @@ class LdpcCode(Code):
         return float((degrees**2).sum() / max(self._H.nnz, 1))
 
     def _complete(self, message_words: np.ndarray) -> np.ndarray:
-        return self._encoder.complete(message_words)
+        return self._encoding.complete(message_words)
 
     def _options(self, function: str, given: dict[str, Any]) -> DecoderOptions:
         return checked_options(DecoderOptions, function, given)
