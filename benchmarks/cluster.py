@@ -1,9 +1,9 @@
-"""Ranks beside one process, and the cost model of docs/cluster.md.
+"""Ranks beside one process, and the model of their cost.
 
-python benchmarks/cluster.py [--side 4096] [--ranks 2]
+Run as a program, this is one rank of a measurement.
 """
 
-import argparse
+import functools
 import json
 import math
 import shutil
@@ -14,6 +14,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from report import duration, table
 
 import fastbp
 from fastbp.backends.mpi.problem import SlabProblem
@@ -64,16 +65,6 @@ def measure(path, is_split):
     found["sweep"] = one_sweep()
     saved, beliefs = Path(path).with_name("b.npz"), fastbp.bp(model, threads=1)
     found["save"] = best(lambda: fastbp.save(beliefs, saved), 1)
-    if is_split:
-        slab = model._slab
-        planes = np.zeros((len(slab.held), 4 * model.shape[1]), np.float32)
-
-        def exchange():
-            with slab.exchanging(planes, 2 * FUSED):
-                pass
-
-        found["halo bytes"] = 2 * FUSED * planes[0].nbytes
-        found["halo"], found["roll call"] = best(exchange, 50), best(lambda: ranks.greatest(0), 50)
     if ranks.rank == 0:
         print(json.dumps(found))
 
@@ -90,57 +81,39 @@ def launch(ranks, *arguments):
     return done.stdout
 
 
-def predict(split, ranks):
-    per_spin, side = split["sweep"] / split["spins"], 10**6
-    setup = (split["job"] - split["sweeps"] * split["sweep"]) / split["spins"]
-    print(f"per spin and rank: {per_spin * 1e9:.2f} ns a sweep, {setup * 1e9:.0f} ns for the rest")
-    print(f"PREDICTED for {side:,}² spins ({LATENCY:g} s and {BANDWIDTH:g} B/s are assumed):")
-    for count in ranks:
+@functools.cache
+def measurements():
+    """By the number of ranks, where 0 is a process without MPI."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "h.npy"
+        np.save(path, np.random.default_rng(0).standard_normal((4096, 4096), np.float32) / 2)
+        return {ranks: json.loads(launch(ranks, __file__, path, str(ranks))) for ranks in range(3)}
+
+
+@table("Processes", "Job", "One sweep", "MB each", "`save`", needs=["mpi4py"])
+def processes(peers):
+    names = "One, without MPI", "One rank", "Two ranks"
+    for name, each in zip(names, measurements().values(), strict=True):
+        assert math.isclose(each["log_z"], measurements()[0]["log_z"], rel_tol=1e-12)
+        job, sweep, save = (duration(each[key]) for key in ("job", "sweep", "save"))
+        yield name, job, sweep, f"{each['bytes'] / 1e6:.0f}", save
+
+
+@table("Ranks", "Compute", "Halos", "One sweep", "GB each", needs=["mpi4py"])
+def prediction(peers):
+    split, side = measurements()[2], 10**6
+    for count in (1000, 4000, 16000):
         planes = side / count
         depth = max(1, min(HALO_PLANES, planes // 16))
         passes = math.ceil(2 * FUSED / depth)
         phases = 2 * FUSED / passes
-        compute = per_spin * side * (planes + phases - 1)
+        compute = split["sweep"] / split["spins"] * side * (planes + phases - 1)
         halo = 64 * side / BANDWIDTH
         calls = (passes + 1) * LATENCY * math.log2(count) / FUSED
         memory = split["bytes"] / split["spins"] * side * (planes + 2 * depth)
-        print(
-            f"{count:>7,} ranks: compute {compute:.2f} s, halos {halo:.2f} s, "
-            f"sweep {max(compute, halo) + calls:.2f} s, {memory / 1e9:.1f} GB each"
-        )
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--side", type=int, default=4096)
-    parser.add_argument("--ranks", type=int, default=2)
-    parser.add_argument("--measure", nargs=2, help=argparse.SUPPRESS)
-    given = parser.parse_args()
-    if given.measure:
-        return measure(given.measure[0], int(given.measure[1]))
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "h.npy"
-        np.save(path, np.random.default_rng(0).standard_normal((given.side,) * 2, np.float32) / 2)
-        results = {
-            ranks: json.loads(launch(ranks, __file__, "--measure", path, str(ranks)))
-            for ranks in (0, 1, given.ranks)
-        }
-    one, split = results[1], results[given.ranks]
-    for ranks, each in results.items():
-        assert math.isclose(each["log_z"], one["log_z"], rel_tol=1e-12)
-        print(
-            f"{f'{ranks} ranks' if ranks else 'no MPI':>8}: job {each['job']:.3f} s "
-            f"({one['job'] / each['job']:.2f}x, {each['sweeps']} sweeps), "
-            f"sweep {each['sweep'] * 1e3:.1f} ms ({one['sweep'] / each['sweep']:.2f}x), "
-            f"{each['bytes'] / 1e6:.0f} MB each ({each['bytes'] / one['bytes']:.2f}), "
-            f"save {each['save']:.1f} s"
-        )
-    print(
-        f"a halo of {split['halo bytes'] / 1e6:.2f} MB each way: {split['halo'] * 1e6:.0f} µs; "
-        f"a roll call: {split['roll call'] * 1e6:.0f} µs"
-    )
-    predict(split, (1000, 4000, 16000))
+        times = map(duration, (compute, halo, max(compute, halo) + calls))
+        yield f"{count:,}", *times, f"{memory / 1e9:.1f}"
 
 
 if __name__ == "__main__":
-    main()
+    measure(sys.argv[1], int(sys.argv[2]))

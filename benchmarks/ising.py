@@ -1,36 +1,66 @@
-"""Times Ising inference beside its peers, and prints the ratios as a Markdown table.
+"""Ising inference beside its peers. Our side starts from arrays and ends with the means."""
 
-Our side always starts from arrays and ends with the means. Both sides get one core, unless a
-row says otherwise. Rows that need a peer are skipped without --peers.
-"""
-
-import os
 import subprocess
 import sys
 import tempfile
-from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 
-import click
-import ising_workloads as workloads
 import numpy as np
-from timing import best_time
+import workloads
+from report import compared, duration, table
+from timing import best_time, one_core
 
 import fastbp
 
 FIXED = {"max_iter": 100, "tol": 0}
+COLUMNS = "Work", "fastbp", "Beside", "Ratio"
 
 
-@contextmanager
-def one_core():
-    """Confine this process and its children, since JAX has no setting for its threads."""
-    cores = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {max(cores)})
-    try:
-        yield
-    finally:
-        os.sched_setaffinity(0, cores)
+@table(*COLUMNS, needs=["pgmax"])
+def lattices(peers):
+    for name, arguments in {
+        "10²": [(10, 10)],
+        "128²": [(128, 128)],
+        "1024²": [(1024, 1024)],
+        "4096²": [(4096, 4096)],
+        "100³": [(100, 100, 100)],
+        "masked 1024², eight neighbours": [(1024, 1024), workloads.KING, True],
+    }.items():
+        work = workloads.lattice(*arguments)
+        yield f"100 iterations, {name}", *fixed_iterations(work, "fbgbp", peers.pgmax)
+    small, picture = workloads.lattice((10, 10), jitter=0), workloads.denoising(1024)
+    yield "10² to convergence", *to_convergence(small, "fbgbp", peers.pgmax)
+    yield "Denoising 1024² to convergence", *to_convergence(picture, "fbgbp", peers.pgmax)
+    yield "The same, with PGMax's building", *to_convergence(picture, "PGMax", peers.pgmax)
+
+
+@table(*COLUMNS, needs=["pgmax"])
+def graphs(peers):
+    for name, make, *arguments in (
+        ("3-regular, n = 10⁵", workloads.regular, 10**5),
+        ("3-regular, n = 10⁶", workloads.regular, 10**6),
+        ("bipartite 784 × 500", workloads.bipartite, 784, 500),
+        ("power law, n = 10⁶", workloads.power_law, 10**6),
+    ):
+        yield f"100 iterations, {name}", *fixed_iterations(make(*arguments), "PGMax", peers.pgmax)
+
+
+@table(*COLUMNS)
+def limits(peers):
+    yield "100 iterations, a batch of 10,000 10²", *batch_of_small_lattices()
+    yield "Mean field, 100 iterations, 1024²", *mean_field("NumPy", plain_numpy_mean_field)
+    yield "The same", *mean_field("NumPy in float32, in place", numpy_mean_field)
+    yield "Two threads, 100 iterations, 2048²", *two_threads()
+    yield "100 iterations, 4096²", *bandwidth()
+
+
+@table("Default options, to means and log Z", "Time", "Peak bytes a site")
+def memory(peers):
+    for side in (2048, 8192):
+        command = [sys.executable, "-c", MEMORY_PROBE, str(side)]
+        printed = subprocess.check_output(command, cwd=Path(__file__).parent)
+        seconds, per_site = map(float, printed.split())
+        yield f"{side}²", duration(seconds), f"{per_site:.0f}"
 
 
 def our_time(work, method=fastbp.bp, threads=1, **options):
@@ -55,26 +85,15 @@ def peer_time(python, peer, work, iterations, count_building=False):
     return seconds, np.abs(mean - fastbp.bp(model).mean.ravel()).max()
 
 
-def duration(seconds):
-    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
-    return f"{seconds * scale:.3g} {unit}"
-
-
-def compared(ours, name, theirs):
-    return duration(ours), f"{name} {duration(theirs)}", f"{theirs / ours:.3g}x"
-
-
-def fixed_iterations(make, peer, python):
-    work = make()
+def fixed_iterations(work, peer, python):
     theirs, gap = peer_time(python, peer, work, 100)
     if work.lattice.get("mask") is None:  # fbgbp has no mask
         assert gap < 0.01, f"{peer} solved another problem: its means are off by {gap}"
     return compared(our_time(work, **FIXED), peer, theirs)
 
 
-def to_convergence(make, peer, python):
+def to_convergence(work, peer, python):
     """The peer gets the fewest iterations that match our accuracy, and skips finding them."""
-    work = make()
     model = work.build()
     truth = fastbp.bp(model, tol=1e-12).mean
     errors = []
@@ -92,7 +111,7 @@ def to_convergence(make, peer, python):
     return compared(our_time(work), peer, theirs)
 
 
-def batch_of_small_lattices(python):
+def batch_of_small_lattices():
     large, small = workloads.lattice((1024, 1024)), workloads.lattice((10, 10))
     fields = np.random.default_rng(0).normal(0, 0.5, (10_000, 10, 10))
     ours = best_time(
@@ -132,19 +151,19 @@ def plain_numpy_mean_field(work, iterations):
     return mean
 
 
-def mean_field(name, theirs, python):
+def mean_field(name, theirs):
     work = workloads.lattice((1024, 1024))
     assert np.abs(theirs(work, 100) - fastbp.mean_field(work.build(), **FIXED).mean).max() < 1e-4
     ours = our_time(work, fastbp.mean_field, **FIXED)
     return compared(ours, name, best_time(lambda: theirs(work, 100)))
 
 
-def two_threads(python):
+def two_threads():
     work = workloads.lattice((2048, 2048))
     return compared(our_time(work, threads=2, **FIXED), "one thread", our_time(work, **FIXED))
 
 
-def bandwidth(python):
+def bandwidth():
     """An unfused sweep reads a site's field, 2 couplings and 4 messages, and writes the 4."""
     work, source = workloads.lattice((4096, 4096)), np.ones(2**27, np.float32)
     stream = 2 * source.nbytes / best_time(lambda: np.negative(source, out=source))
@@ -154,94 +173,16 @@ def bandwidth(python):
 
 
 MEMORY_PROBE = """
-import sys, time, fastbp, ising_workloads
+import sys, time, fastbp, workloads
 def status(name):
     return next(int(line.split()[1]) * 1024 for line in open("/proc/self/status") if name in line)
-work = ising_workloads.lattice((int(sys.argv[1]),) * 2)
+fastbp.bp, fastbp.Ising  # load them
+work = workloads.lattice((int(sys.argv[1]),) * 2)
 open("/proc/self/clear_refs", "w").write("5")  # forget the peak so far
 before, start = status("VmRSS"), time.perf_counter()
 beliefs = fastbp.bp(work.build())
-beliefs.mean
+beliefs.mean, beliefs.log_z
 seconds = time.perf_counter() - start
-assert beliefs.converged and beliefs.log_z
+assert beliefs.converged
 print(seconds, (status("VmHWM") - before) / work.h.size)
 """
-
-
-def memory(side, python):
-    command = [sys.executable, "-c", MEMORY_PROBE, str(side)]
-    seconds, per_site = map(
-        float, subprocess.check_output(command, cwd=Path(__file__).parent).split()
-    )
-    return duration(seconds), "", f"{per_site:.0f} bytes a site"
-
-
-def fixed(peer, make, *arguments):
-    return peer, partial(fixed_iterations, partial(make, *arguments), peer)
-
-
-def converged(peer, make, *arguments):
-    return peer, partial(to_convergence, partial(make, *arguments), peer)
-
-
-# The work, its goal, the peer that it needs, and how it is measured.
-ROWS = [
-    ("100 iterations, 128²", "15x", *fixed("fbgbp", workloads.lattice, (128, 128))),
-    ("100 iterations, 1024²", "15x", *fixed("fbgbp", workloads.lattice, (1024, 1024))),
-    ("100 iterations, 4096²", "15x", *fixed("fbgbp", workloads.lattice, (4096, 4096))),
-    (
-        "100 iterations, masked 1024², eight neighbours",
-        "10x",
-        *fixed("fbgbp", workloads.lattice, (1024, 1024), workloads.KING, True),
-    ),
-    ("100 iterations, 100³", "10x", *fixed("fbgbp", workloads.lattice, (100, 100, 100))),
-    ("Denoising 1024² to convergence", "30x", *converged("fbgbp", workloads.denoising, 1024)),
-    (
-        "Denoising 1024² to convergence, with building",
-        "100x",
-        *converged("PGMax", workloads.denoising, 1024),
-    ),
-    ("100 iterations, 3-regular, n = 10⁵", "15x", *fixed("PGMax", workloads.regular, 10**5)),
-    ("100 iterations, bipartite 784 × 500", "15x", *fixed("PGMax", workloads.bipartite, 784, 500)),
-    ("100 iterations, 3-regular, n = 10⁶", "8x", *fixed("PGMax", workloads.regular, 10**6)),
-    ("100 iterations, power law, n = 10⁶", "8x", *fixed("PGMax", workloads.power_law, 10**6)),
-    ("A whole call on 10², 100 iterations", "0.5x", *fixed("fbgbp", workloads.lattice, (10, 10))),
-    (
-        "A whole call on 10², to convergence",
-        "0.5x",
-        *converged("fbgbp", workloads.lattice, (10, 10), None, False, 0),
-    ),
-    ("100 iterations, a batch of 10,000 10²", "0.5x", None, batch_of_small_lattices),
-    (
-        "Mean field, 100 iterations, 1024²",
-        "10x",
-        None,
-        partial(mean_field, "NumPy", plain_numpy_mean_field),
-    ),
-    (
-        "Mean field, the same",
-        "",
-        None,
-        partial(mean_field, "NumPy in float32, in place", numpy_mean_field),
-    ),
-    ("Two threads, 100 iterations, 2048²", "1.6x", None, two_threads),
-    ("Bandwidth: 100 iterations' bytes, 4096²", "", None, bandwidth),
-    ("Peak memory, 2048², default options", "64", None, partial(memory, 2048)),
-    ("Peak memory, 8192², default options", "64", None, partial(memory, 8192)),
-]
-
-
-@click.command(help=__doc__)
-@click.option("--peers", type=click.Path(exists=True), help="A Python with peer-requirements.txt.")
-@click.option("--only", multiple=True, help="Run the rows whose names contain this.")
-def main(peers, only):
-    print("| Work | fastbp | Beside | Result | Goal |\n| --- | --- | --- | --- | --- |")
-    for name, goal, peer, measure in ROWS:
-        if only and not any(part in name for part in only):
-            continue
-        cells = ("", f"skipped: {peer} needs --peers", "") if peer and not peers else measure(peers)
-        print("|", " | ".join([name, *cells, goal]), "|", flush=True)
-
-
-if __name__ == "__main__":
-    main()

@@ -1,16 +1,11 @@
-"""Checks error rates that take minutes to measure. Exits with 1 if a goal is missed.
-
-With FOLDER, the published curves in its curves.csv, for the matrices beside it. Always, the loss
-of int8 against float min-sum at a frame error rate of 1e-3.
-"""
+"""LDPC error rates: against published curves, and of int8 against float32."""
 
 import csv
 import itertools
-import sys
 from pathlib import Path
 
-import click
 import numpy as np
+from report import table
 
 from fastbp import codes
 
@@ -24,19 +19,16 @@ QUANTISED = {
 }
 
 
-def published_curves(folder):
+@table("Code", "Decoder", "Points", "Least ratio", "Greatest", "Geometric mean", needs=["data"])
+def published(peers):
     """Within a factor of 1.5 at each point down to 1e-4, and of 1.2 in the geometric mean."""
+    folder = peers.data / "codes"
     with (folder / "curves.csv").open() as file:
         points = [p for p in csv.DictReader(file) if p["schedule"] and float(p["fer"]) >= 1e-4]
-    print(
-        "| Code | Decoder | Points | Least ratio | Greatest | Geometric mean |\n"
-        + "| --- " * 6
-        + "|"
-    )
     names = ("code", "rule", "schedule", "max_iter", "scale")
     for key, group in itertools.groupby(points, lambda point: [point[name] for name in names]):
         name, rule, schedule, max_iter, scale = key
-        levels, published = np.array([(p["ebn0_db"], p["fer"]) for p in group], float).T
+        levels, theirs = np.array([(p["ebn0_db"], p["fer"]) for p in group], float).T
         options = {
             "rule": rule,
             "schedule": schedule,
@@ -46,16 +38,17 @@ def published_curves(folder):
         curve = codes.simulate(
             codes.LdpcCode.load(folder / name), levels, frame_errors=300, rng=0, **options
         )
-        ratios = curve.fer / published
+        ratios = curve.fer / theirs
         mean = np.exp(np.log(ratios).mean())
-        figures = " | ".join(f"{ratio:.2f}" for ratio in (ratios.min(), ratios.max(), mean))
-        print(f"| {Path(name).stem} | {schedule} {rule} | {len(levels)} | {figures} |", flush=True)
-        yield max(ratios.max(), 1 / ratios.min()) < 1.5 and 1 / 1.2 < mean < 1.2
+        figures = (f"{each:.2f}" for each in (ratios.min(), ratios.max(), mean))
+        yield Path(name).stem, f"{schedule} {rule}", len(levels), *figures
+        assert max(ratios.max(), 1 / ratios.min()) < 1.5
+        assert max(mean, 1 / mean) < 1.2
 
 
-def quantisation_loss():
+@table("Code", "Eb/N0 in float32", "Loss in int8")
+def quantisation(peers):
     """Within 0.1 dB, with default options, on the same random codewords and noise."""
-    print("| Code | Eb/N0 in float32 | Loss in int8 |\n| --- | --- | --- |")
     for name, (make, *levels) in QUANTISED.items():
         crossings = []
         for dtype in ("float32", "int8"):
@@ -63,18 +56,5 @@ def quantisation_loss():
                 make(), levels, frame_errors=200, rng=0, rule="min-sum", dtype=dtype
             )
             crossings.append(np.polyval(np.polyfit(np.log10(curve.fer), levels, 1), -3))
-        print(
-            f"| {name} | {crossings[0]:.2f} dB | {crossings[1] - crossings[0]:.2f} dB |", flush=True
-        )
-        yield crossings[1] - crossings[0] < 0.1
-
-
-@click.command(help=__doc__)
-@click.argument("folder", type=click.Path(exists=True, path_type=Path), required=False)
-def main(folder):
-    met = [*quantisation_loss(), *(published_curves(folder) if folder else ())]
-    sys.exit(0 if all(met) else 1)
-
-
-if __name__ == "__main__":
-    main()
+        yield name, f"{crossings[0]:.2f} dB", f"{crossings[1] - crossings[0]:.2f} dB"
+        assert crossings[1] - crossings[0] < 0.1

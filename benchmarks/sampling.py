@@ -1,12 +1,7 @@
-"""Sampling beside dwave-samplers and pgmpy, on one thread, with set-up included.
-
-Usage: python benchmarks/sampling.py lattice | sparse | network ALARM.bif
-"""
-
-import sys
-import warnings
+"""Sampling beside dwave-samplers and pgmpy, with our set-up included."""
 
 import numpy as np
+from report import compared, table
 from timing import best_time
 
 import fastbp
@@ -15,7 +10,7 @@ CHAINS, SWEEPS, PEER_SWEEPS = 16, 500, 100
 DRAWS = 10**6
 
 
-def spin_updates(build):
+def spin_updates(name, build):
     """Both sides start from their own kind of model, and run at β = 1."""
     import dimod
     from dwave.samplers import SimulatedAnnealingSampler
@@ -24,48 +19,41 @@ def spin_updates(build):
     size = len(model.variables)
     bqm = dimod.BQM.from_numpy_vectors(np.zeros(size), (*model.edges.T, -model.J), 0, "SPIN")
 
-    def ours():
-        options = {"method": "gibbs", "chains": CHAINS, "burn_in": SWEEPS - 1, "thin": 1}
-        fastbp.sample(build(), CHAINS, 0, threads=1, **options)
+    def ours(chains):
+        options = {"method": "gibbs", "chains": chains, "burn_in": SWEEPS - 1, "thin": 1}
+        fastbp.sample(build(), chains, 0, **options)
 
     def theirs(sweeps):
         options = {"beta_schedule_type": "custom", "beta_schedule": np.ones(sweeps)}
         SimulatedAnnealingSampler().sample(bqm, num_reads=1, seed=0, **options)
 
-    own = best_time(ours, 1) / (CHAINS * SWEEPS * size) * 1e9
     whole, set_up = (best_time(lambda n=n: theirs(n + 1), 0.1) for n in (PEER_SWEEPS, 0))
-    peer = (whole - set_up) / (PEER_SWEEPS * size) * 1e9
-    print(f"ns per update: fastbp {own:.3f}, dwave-samplers {peer:.1f} without its set-up")
-    print(f"{peer / own:.0f} times as fast, or {peer / own / CHAINS:.1f} if one chain is wanted")
+    peer = (whole - set_up) / (PEER_SWEEPS * size)
+    for label, chains in ((f"{name}, {CHAINS} chains", CHAINS), ("The same, one chain", 1)):
+        own = best_time(lambda chains=chains: ours(chains), 1) / (chains * SWEEPS * size)
+        yield label, *compared(own, "dwave-samplers", peer)
 
 
-def lattice():
-    J = np.random.default_rng(0).normal(0, 0.4, (2, 1024, 1024))
-    spin_updates(lambda: fastbp.Ising.grid((1024, 1024), list(J), periodic=True))
-
-
-def sparse():
-    rng, size = np.random.default_rng(0), 200_000
-    edges = rng.integers(size, size=(2 * size, 2))
-    edges = edges[edges[:, 0] != edges[:, 1]]
-    J = rng.normal(0, 0.4, len(edges))
-    spin_updates(lambda: fastbp.Ising.from_edges(size, edges, J))
-
-
-def network(path):
+@table("Work", "fastbp", "Beside", "Ratio", needs=["data", "dwave"])
+def speed(peers):
     from pgmpy.readwrite import BIFReader
     from pgmpy.sampling import BayesianModelSampling
 
-    net, peer_net = fastbp.load(path), BIFReader(path).get_model()
-    own = best_time(lambda: fastbp.sample(net, DRAWS, 0, threads=1), 1)
+    rng, size = np.random.default_rng(0), 200_000
+    per_axis = list(rng.normal(0, 0.4, (2, 1024, 1024)))
+    yield from spin_updates(
+        "A spin update on 1024²", lambda: fastbp.Ising.grid((1024, 1024), per_axis, periodic=True)
+    )
+    edges = rng.integers(size, size=(2 * size, 2))
+    edges = edges[edges[:, 0] != edges[:, 1]]
+    J = rng.normal(0, 0.4, len(edges))
+    yield from spin_updates(
+        "One on a random graph of 200,000 spins", lambda: fastbp.Ising.from_edges(size, edges, J)
+    )
+    path = peers.data / "bif" / "alarm.bif"
+    net, peer_net = fastbp.load(path), BIFReader(str(path)).get_model()
+    own = best_time(lambda: fastbp.sample(net, DRAWS, 0), 1)
     peer = best_time(
         lambda: BayesianModelSampling(peer_net).forward_sample(DRAWS, show_progress=False), 0.5
     )
-    print(f"{DRAWS:,} draws: fastbp {own:.3f} s, pgmpy {peer:.1f} s, {peer / own:.0f} times")
-
-
-if __name__ == "__main__":
-    if len(sys.argv) < 2:
-        sys.exit(__doc__)
-    warnings.simplefilter("ignore")
-    {"lattice": lattice, "sparse": sparse, "network": network}[sys.argv[1]](*sys.argv[2:])
+    yield "10⁶ draws from alarm", *compared(own, "pgmpy", peer)

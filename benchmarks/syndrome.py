@@ -1,21 +1,18 @@
-"""Times syndrome decoding beside `ldpc` and relay-bp, and prints a Markdown table.
+"""Syndrome decoding beside `ldpc` and relay-bp.
 
 All sides have one thread, the same shots and the same settings: flooding min-sum scaled by 0.625,
 for at most 50 iterations. Ours is charged for making the code, and the peers for decoding alone.
 """
 
 import sys
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-import click
 import numpy as np
-from ldpc import BpOsdDecoder
-from relay_bp import MinSumBPDecoderF32
+from report import compared, table
 from scipy import sparse
-from timing import best_time
+from timing import best_time, timed
 
 from fastbp.codes import ErrorModel, LdpcCode
 
@@ -65,13 +62,9 @@ def ours(shots, **options):
     return best_time(decode, 0.3), decode().bits
 
 
-def timed_once(function):
-    start = time.perf_counter()
-    result = function()
-    return time.perf_counter() - start, np.asarray(result, np.uint8)
-
-
 def ldpc(shots, order):
+    from ldpc import BpOsdDecoder
+
     decoder = BpOsdDecoder(
         shots.H,
         error_channel=shots.rates.tolist(),
@@ -81,48 +74,40 @@ def ldpc(shots, order):
         osd_method="osd_cs" if order else "osd_0",
         osd_order=order,
     )
-    return timed_once(lambda: [decoder.decode(syndrome) for syndrome in shots.syndromes])
+    return timed(lambda: [decoder.decode(syndrome) for syndrome in shots.syndromes])
 
 
 def relay(shots):
+    from relay_bp import MinSumBPDecoderF32
+
     decoder = MinSumBPDecoderF32(shots.H, shots.rates, max_iter=MAX_ITER, alpha=SCALE)
-    return timed_once(lambda: decoder.decode_batch(shots.syndromes))
+    return timed(lambda: decoder.decode_batch(shots.syndromes))
 
 
-# How to make each case, and its number of shots.
-CASES = {
-    "bicycle-0.01": (lambda count: bicycle(0.01, count), 100_000),
-    "bicycle-0.03": (lambda count: bicycle(0.03, count), 100_000),
-    "bicycle-0.05": (lambda count: bicycle(0.05, count), 50_000),
-    "surface-0.001": (lambda count: surface(0.001, count), 5_000),
-    "surface-0.005": (lambda count: surface(0.005, count), 5_000),
-}
+def one_by_one(shots, **options):
+    code = LdpcCode(shots.H)
+    return timed(
+        lambda: [code.decode_syndrome(s, shots.rates, **options).bits for s in shots.syndromes]
+    )
 
 
-@click.command(help=__doc__)
-@click.argument("cases", nargs=-1, type=click.Choice(list(CASES)))
-@click.option("--share", default=1.0, help="Multiplies the number of shots.")
-def main(cases, share):
-    print("| Case | Shots | Work | fastbp, µs | Beside | Ratio | Logical errors | The peer's |")
-    print("| --- " * 8 + "|")
-    for name in cases or CASES:
-        make, count = CASES[name]
-        count = round(count * share)
-        shots = make(count)
+@table("Case", "A shot", "fastbp", "Beside", "Ratio", "Logical errors", needs=["ldpc", "relay_bp"])
+def speed(peers):
+    for name, make, rate, count in (
+        ("bicycle", bicycle, 0.01, 100_000),
+        ("bicycle", bicycle, 0.05, 50_000),
+        ("surface", surface, 0.001, 5_000),
+        ("surface", surface, 0.005, 5_000),
+    ):
+        shots = make(rate, count)
         sweep = ldpc(shots, 7)
         for work, (seconds, found), peer, (their_seconds, theirs) in (
             ("BP alone", ours(shots, **SAME), "relay-bp", relay(shots)),
-            ("Order 0", ours(shots, osd_order=0, **SAME), "ldpc", ldpc(shots, 0)),
-            ("Order 7", ours(shots, osd_order=7, **SAME), "ldpc", sweep),
-            ("Order 7, our defaults", ours(shots, osd_order=7), "ldpc", sweep),
+            ("Order 0", ours(shots, osd_order=0, **SAME), "`ldpc`", ldpc(shots, 0)),
+            ("Order 7", ours(shots, osd_order=7, **SAME), "`ldpc`", sweep),
+            ("Order 7, our defaults", ours(shots, osd_order=7), "`ldpc`", sweep),
+            ("The same, one shot a call", one_by_one(shots, osd_order=7), "`ldpc`", sweep),
         ):
-            print(
-                f"| {name} | {count:,} | {work} | {seconds / count * 1e6:.3g} "
-                f"| {peer} {their_seconds / count * 1e6:,.1f} | {their_seconds / seconds:.1f}x "
-                f"| {shots.failures(found).sum()} | {shots.failures(theirs).sum()} |",
-                flush=True,
-            )
-
-
-if __name__ == "__main__":
-    main()
+            own, other = (shots.failures(np.asarray(e, np.uint8)).sum() for e in (found, theirs))
+            times = compared(seconds / count, peer, their_seconds / count)
+            yield f"{name}, {rate}", work, *times, f"{own} and {other} in {count:,}"

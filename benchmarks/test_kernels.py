@@ -1,8 +1,8 @@
 """Quick timings of each kernel under each instruction set: pytest benchmarks."""
 
-import ising_workloads as workloads
 import numpy as np
 import pytest
+import workloads
 
 import fastbp
 from fastbp.kernels import isa

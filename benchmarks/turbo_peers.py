@@ -18,9 +18,8 @@ import numpy as np
 from timing import best_time
 
 
-def commands(aff3ct, sionna):
-    given = {"AFF3CT": aff3ct and [aff3ct], "Sionna": sionna and [sionna, __file__]}
-    return {name: command for name, command in given.items() if command}
+def commands(peers):
+    return {"AFF3CT": [peers.aff3ct_turbo], "Sionna": [peers.sionna, __file__]}
 
 
 def ask(command, *arguments, data):

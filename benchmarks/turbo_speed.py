@@ -1,10 +1,10 @@
-"""Times turbo decoding on one thread, beside AFF3CT and Sionna (see turbo_peers.py).
+"""Turbo decoding, beside AFF3CT and Sionna (see turbo_peers.py).
 
 Our side goes from NumPy arrays to messages and all posterior LLRs. The peers give messages alone.
 """
 
-import click
 import numpy as np
+from report import duration, ratio, table
 from timing import best_time
 from turbo_peers import commands, peer_decode
 
@@ -33,33 +33,35 @@ def ours(code, llr, **options):
     return best_time(decode, 0.4) / len(llr), decode()
 
 
-def print_row(*cells):
-    print(f"| {' | '.join(map(str, cells))} |", flush=True)
-
-
-def beside_peers(peers, ebn0, frames, iterations):
+def beside(peers, peer, frames, iterations, scale, decoders):
     code = codes.lte_turbo(6144)
-    message, llr = transmit(code, frames, ebn0)
-    scales = {"AFF3CT": 0.75, "Sionna": 0}
-    runs = {
-        name: peer_decode(command, llr, iterations, scales[name]) for name, command in peers.items()
-    }
-    for name, options in DECODERS.items():
-        runs[name] = ours(code, llr, max_iter=iterations, early_stop=False, **options)
-        runs[f"{name}, early stop"] = ours(code, llr, max_iter=iterations, **options)
-    # AFF3CT scales less near the end, and loses fewer frames. One more iteration overtakes it.
-    runs[f"{name}, one iteration more"] = ours(
-        code, llr, max_iter=iterations + 1, early_stop=False, **options
-    )
-    print_row("Decoder", "µs a frame", f"Errors in {frames} frames", *(f"Over {p}" for p in peers))
-    print_row(*["---"] * (3 + len(peers)))
+    message, llr = transmit(code, frames, 0.6)
+    runs = {peer: peer_decode(commands(peers)[peer], llr, iterations, scale)}
+    for name, options in decoders.items():
+        runs[name] = ours(code, llr, **{"max_iter": iterations, "early_stop": False} | options)
     for name, (seconds, decoded) in runs.items():
         errors = (decoded != message).any(axis=1).sum()
-        ratios = (f"{runs[peer][0] / seconds:.3g}x" for peer in peers)
-        print_row(name, f"{seconds * 1e6:.0f}", errors, *ratios)
+        yield name, duration(seconds), errors, ratio(runs[peer][0] / seconds)
 
 
-def other_codes():
+@table("Six iterations", "A frame", "Errors in 2,048 frames", "Ratio", needs=["aff3ct_turbo"])
+def aff3ct(peers):
+    whole = DECODERS["max-log, int16"]
+    # AFF3CT scales less near the end, and loses fewer frames. One more iteration overtakes it.
+    more = {
+        "int16, early stop": whole | {"early_stop": True},
+        "int16, seven": whole | {"max_iter": 7},
+    }
+    yield from beside(peers, "AFF3CT", 2048, 6, 0.75, DECODERS | more)
+
+
+@table("One iteration", "A frame", "Errors in 512 frames", "Ratio", needs=["sionna"])
+def sionna(peers):
+    yield from beside(peers, "Sionna", 512, 1, 0, {"exact": {}})
+
+
+@table("ns per message bit and iteration", *DECODERS)
+def other_codes(peers):
     """Nanoseconds per message bit and iteration, over six."""
     order = np.random.default_rng(0).permutation
     cases = {
@@ -71,27 +73,7 @@ def other_codes():
         "16 states, k = 1784": (codes.TurboCode(0o23, 0o33, order(1784)), 256),
         "16 states, k = 1784, rate 1/5": (codes.TurboCode(0o23, [0o33, 0o25], order(1784)), 128),
     }
-    print_row("Code", *DECODERS)
-    print_row(*["---"] * (1 + len(DECODERS)))
     for name, (code, frames) in cases.items():
         llr = transmit(code, frames, 1)[1]
         times = (ours(code, llr, max_iter=6, early_stop=False, **o)[0] for o in DECODERS.values())
-        print_row(name, *(f"{seconds / 6e-9 / code.k:.1f}" for seconds in times))
-
-
-@click.command(help=__doc__)
-@click.option("--aff3ct", help="A program linked to AFF3CT.")
-@click.option("--sionna", help="A Python that has Sionna.")
-@click.option("--ebn0", default=0.6)
-@click.option("--frames", default=1024, help="A multiple of 16.")
-@click.option("--iterations", default=6)
-@click.option("--others", is_flag=True, help="Time other codes instead.")
-def main(aff3ct, sionna, ebn0, frames, iterations, others):
-    if others:
-        other_codes()
-    else:
-        beside_peers(commands(aff3ct, sionna), ebn0, frames, iterations)
-
-
-if __name__ == "__main__":
-    main()
+        yield name, *(f"{seconds / 6e-9 / code.k:.1f}" for seconds in times)

@@ -20,7 +20,7 @@ PLOTTED_SIDE = 2048
 MOST_NODES = 300
 MOST_BARS = 60
 LETTER_WIDTH = 0.7  # over the size of the font
-CENTRED: dict[str, Any] = {"ha": "center", "va": "center", "parse_math": False}
+CENTRED: dict[str, Any] = {"ha": "center", "va": "center", "parse_math": False, "in_layout": False}
 
 
 def marginals(beliefs: Beliefs, ax: Axes | None = None, *, state: int | None = None) -> Axes:

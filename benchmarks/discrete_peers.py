@@ -1,6 +1,6 @@
 """Times PGMax on one saved pairwise workload, in the peers' environment. Run by discrete.py.
 
-Usage: python potts_peer.py WORKLOAD.npz RESULT.npz
+Usage: python discrete_peers.py WORKLOAD.npz RESULT.npz
 """
 
 import sys

@@ -1,4 +1,4 @@
-"""Seeded Ising problems, as the arrays that a user would start from."""
+"""Seeded problems, as the arrays that a user would start from, and the public models."""
 
 from dataclasses import dataclass, field
 
@@ -62,3 +62,45 @@ def bipartite(visible, hidden):
 
 def power_law(n):
     return on_edges(n, np.array(networkx.barabasi_albert_graph(n, 2, seed=0).edges), 0.3)
+
+
+def spin_glass(shape, strength, seed=0):
+    """Couplings uniform in ±strength, and fields of standard deviation 0.5."""
+    rng, axes = np.random.default_rng(seed), np.eye(len(shape), dtype=int)
+    J = [rng.uniform(-strength, strength, shape - axis) for axis in axes]
+    return fastbp.Ising.grid(shape, J, rng.normal(0, 0.5, shape))
+
+
+@dataclass
+class PublicModel:
+    """A model of the UAI 2014 competition, beside its evidence and published answers."""
+
+    name: str
+    model: fastbp.FactorGraph
+    evidence: dict
+    stem: str
+
+    def published(self, task):
+        return fastbp.load_result(f"{self.stem}.{task}")
+
+    def marginal_errors(self, beliefs):
+        return errors(listed(beliefs), self.published("MAR"))
+
+    def log10_z_error(self, beliefs):
+        return (beliefs.log_z - self.published("PR")) / np.log(10)
+
+
+def public_models(folder):
+    for path in sorted([*folder.glob("*.uai"), *folder.glob("*.uai.gz")]):
+        stem = str(path).removesuffix(".gz")
+        evidence = fastbp.load_evidence(f"{stem}.evid")
+        yield PublicModel(path.name.partition(".")[0], fastbp.load(path), evidence, stem)
+
+
+def listed(beliefs):
+    return beliefs.marginals.reshape(-1, beliefs.marginals.shape[-1])
+
+
+def errors(marginals, truth):
+    """Per variable, the largest in any of its probabilities."""
+    return np.array([np.abs(p[: len(q)] - q).max() for p, q in zip(marginals, truth, strict=True)])
