@@ -50,7 +50,7 @@ def machine(peers):
         figures = f"{goal:.2f}", duration(theirs), f"{scores[steps]:.2f}", duration(own)
         yield f"{passes} passes at a rate of {peer.learning_rate}", *figures, ratio(theirs / own)
     own = best_time(lambda: ours(None), 0.5)
-    yield "Beside nothing: `fit`'s defaults", "", "", f"{scores[None]:.2f}", duration(own), ""
+    yield "None: `fit` with its defaults", "", "", f"{scores[None]:.2f}", duration(own), ""
 
 
 @table("EM", *COLUMNS, needs=["data", "pyagrum"])
