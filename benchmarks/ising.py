@@ -29,7 +29,9 @@ def lattices(peers):
         work = workloads.lattice(*arguments)
         yield f"100 iterations, {name}", *fixed_iterations(work, "fbgbp", peers.pgmax)
     small, picture = workloads.lattice((10, 10), jitter=0), workloads.denoising(1024)
-    yield "10² to convergence", *to_convergence(small, "fbgbp", peers.pgmax)
+    plain = workloads.Workload(small.h, small.uniform_J, uniform_J=small.uniform_J)
+    yield "10² to convergence, one coupling", *to_convergence(plain, "fbgbp", peers.pgmax)
+    yield "The same, given per edge", *to_convergence(small, "fbgbp", peers.pgmax)
     yield "Denoising 1024² to convergence", *to_convergence(picture, "fbgbp", peers.pgmax)
     yield "The same, with PGMax's building", *to_convergence(picture, "PGMax", peers.pgmax)
 
@@ -72,7 +74,8 @@ def peer_time(python, peer, work, iterations, count_building=False):
     model = work.build()
     arrays = {"h": work.h, "iterations": iterations, "count_building": count_building}
     if peer == "fbgbp":
-        arrays |= {"offsets": work.lattice["offsets"], "uniform_J": work.uniform_J}
+        offsets = work.lattice.get("offsets", np.eye(work.h.ndim, dtype=int))
+        arrays |= {"offsets": offsets, "uniform_J": work.uniform_J}
     else:
         arrays |= {"edges": model.edges, "J": model.J}
     with tempfile.TemporaryDirectory() as folder, one_core():
