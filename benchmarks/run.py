@@ -15,7 +15,8 @@ import click
 import report
 
 MODULES = [
-    *["ising", "discrete", "exact", "accuracy", "bounds", "gbp", "sampling", "learning", "files"],
+    *["ising", "discrete", "exact", "accuracy", "bounds", "gbp", "sampling", "learning"],
+    *["files", "networks"],
     *["ldpc_speed", "ldpc_accuracy", "turbo_speed", "turbo_accuracy", "syndrome", "cluster"],
     *["start_up", "growth"],
 ]
