@@ -39,6 +39,10 @@ if MACHINE in ("x86_64", "amd64"):
 
 # Contraction would round mirrored formulas differently, and break the symmetry of up and down.
 FLAGS = ["-std=c++17", "-O3", "-g0", "-ffp-contract=off"]
+LINK_FLAGS = []
+if os.environ.get("FASTBP_SANITIZE"):  # see scripts/sanitize
+    LINK_FLAGS = ["-fsanitize=address,undefined"]
+    FLAGS += [*LINK_FLAGS, "-O1", "-g1", "-fno-wrapv", "-fno-sanitize-recover=all"]
 
 # The memoryviews' support code, compiled once and not into every module.
 SHARED_MODULE = "fastbp.kernels._cython"
@@ -69,7 +73,7 @@ class BuildPerInstructionSet(build_ext):
                 extra_postargs=self.spelled(FLAGS + INSTRUCTION_SETS[name]),
             )[0]
 
-        ext.extra_compile_args = self.spelled(FLAGS)
+        ext.extra_compile_args, ext.extra_link_args = self.spelled(FLAGS), LINK_FLAGS
         if ext.name in VECTOR_SOURCES:
             with ThreadPoolExecutor() as pool:
                 ext.extra_objects = list(pool.map(compile_for, INSTRUCTION_SETS))
