@@ -31,6 +31,7 @@ def time_under(instruction_set, job):
 def jobs(peers):
     for label, size, make in cases():
         small, large = make(size), make(10 * size)
+        small(), large()  # so that neither is charged for imports or fresh memory
         seconds = best_time(small, 0.15)
         others = (
             ratio(time_under(name, small) / seconds) if name in isa.available() else ""

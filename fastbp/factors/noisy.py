@@ -197,7 +197,7 @@ class NoisyCauses(TrellisStructure):
         states = np.arange(firsts[-1]) - np.repeat(firsts[:-1], self.parents)
         causes = Step.of(sources, states[:, None, None], targets, log_weights)
         ends = checks.offsets((log_weights > -np.inf).sum(axis=(1, 2)))[firsts]
-        lengths = np.append(ends[1:] - ends[:-1], len(child.source))
+        lengths = np.append(ends[1:] - ends[:-1], [len(child.source)])
         final = np.where(np.arange(len(log_start)), -np.inf, 0)
         return Trellis(
             log_start, Step.joined([causes, child]), lengths, np.arange(len(lengths)), final

@@ -30,7 +30,7 @@ def read_matrix_market(path: PathLike) -> Any:
         for number, line in enumerate(lines if odd.search(body) else (), 1):
             if not line.startswith("%") and odd.search(line):
                 raise FormatError(f"{path}, line {number}: {line[:60]!r} is not {field} numbers")
-        matrix = scipy.io.mmread(io.StringIO(text))
+        matrix = scipy.io.mmread(io.StringIO(text), spmatrix=False)
         if sparse.issparse(matrix):
             places = np.sort(np.ravel_multi_index((matrix.row, matrix.col), matrix.shape))
             if not np.diff(places).all():

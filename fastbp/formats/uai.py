@@ -59,7 +59,7 @@ def write(model: Any) -> bytes:
 
 def _read_tables(words: Words, sizes: np.ndarray) -> Tables:
     ends = words.at + np.cumsum(sizes + 1)
-    heads = np.append(words.at, ends[:-1])[: len(sizes)].clip(max=len(words)).astype(np.int64)
+    heads = np.append([words.at], ends[:-1])[: len(sizes)].clip(max=len(words)).astype(np.int64)
     bad = ends > len(words)
     present = heads < len(words)
     bad[present] |= words.values[heads[present]] != sizes[present]

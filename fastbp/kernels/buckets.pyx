@@ -11,7 +11,8 @@ from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
 from fastbp.kernels.clique cimport MAX_OF_LOGS, SUM_OF_LOGS, SUM_OF_WEIGHTS, Algebra
-from fastbp.kernels.network cimport accumulate, heed_interrupts, pick
+from fastbp.kernels.network cimport accumulate, pick
+from fastbp.kernels.watch cimport heed_interrupts
 from fastbp.kernels.upward cimport FE_OVERFLOW, Upward
 
 import numpy as np

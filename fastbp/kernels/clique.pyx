@@ -7,7 +7,7 @@ added up into the marginal of each table. A block holds every x, and the last ax
 
 from libc.math cimport INFINITY, exp, log
 
-from fastbp.kernels.network cimport heed_interrupts
+from fastbp.kernels.watch cimport heed_interrupts
 
 cdef enum:
     BLOCK = 1024  # entries, so that a few blocks fit the first cache
@@ -46,7 +46,8 @@ cdef class Clique:
         for x in range(states):
             for i in range(self.width):
                 self.fixed[x * self.width + i] = unary[x]
-        return heed_interrupts(&self.work, 64)
+        heed_interrupts(&self.work, 64)
+        return 0
 
     cdef int add(
         self, double* values, double* belief, const int32_t* axes, int64_t count
@@ -233,7 +234,8 @@ cdef class Clique:
                 self.inputs[k].offset += steps * self.strides[k * self.outer + axis]
             if steps > 0:
                 break
-        return heed_interrupts(&self.work, self.block.size())
+        heed_interrupts(&self.work, self.block.size())
+        return 0
 
 
 cdef inline double _times(double a, double b, bint in_logs) noexcept nogil:

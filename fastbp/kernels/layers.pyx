@@ -36,7 +36,7 @@ def group_checks(const int32_t[::1] indptr, const int32_t[::1] indices, Py_ssize
 
 def lay_out(const int32_t[::1] indptr, const int32_t[::1] indices, const int32_t[::1] order, starts):
     """Those groups as the layers, columns and spans of csrc/ldpc/api.hpp."""
-    cdef const Py_ssize_t[::1] ends = np.append(starts[1:], order.shape[0]).astype(np.intp)
+    cdef const Py_ssize_t[::1] ends = np.append(starts[1:], [order.shape[0]]).astype(np.intp)
     columns_array = np.empty(indices.shape[0], np.int32)
     cdef int32_t[::1] columns = columns_array
     cdef vector[int32_t] layers, spans

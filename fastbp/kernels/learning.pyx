@@ -3,7 +3,8 @@
 from libc.math cimport exp, log
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
-from fastbp.kernels.network cimport heed_interrupts, peak_of, uniform
+from fastbp.kernels.network cimport peak_of, uniform
+from fastbp.kernels.watch cimport heed_interrupts
 
 import numpy as np
 

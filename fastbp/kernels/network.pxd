@@ -1,4 +1,3 @@
-from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport exp
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libcpp.vector cimport vector
@@ -30,16 +29,6 @@ cdef class Choices:
     cdef bint read(self, const double* unary, Py_ssize_t variable) noexcept nogil
     cdef int begin(self, int64_t base) except -1 nogil
     cdef int spread(self, Py_ssize_t variable, int64_t stride) except -1 nogil
-
-
-cdef inline int heed_interrupts(int64_t* work, int64_t more) except -1 nogil:
-    """Counts work, and now and then lets Ctrl-C through."""
-    work[0] += more
-    if work[0] > 1 << 22:
-        work[0] = 0
-        with gil:
-            PyErr_CheckSignals()
-    return 0
 
 
 cdef inline double uniform(uint64_t* state) noexcept nogil:

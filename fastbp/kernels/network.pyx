@@ -9,6 +9,8 @@ from libc.math cimport INFINITY
 from libcpp.algorithm cimport lower_bound, sort, unique
 from libcpp.deque cimport deque
 
+from fastbp.kernels.watch cimport heed_interrupts
+
 import numpy as np
 
 

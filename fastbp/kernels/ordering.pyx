@@ -12,7 +12,8 @@ from libcpp.queue cimport priority_queue
 from libcpp.utility cimport pair
 from libcpp.vector cimport vector
 
-from fastbp.kernels.network cimport Network, heed_interrupts, uniform
+from fastbp.kernels.network cimport Network, uniform
+from fastbp.kernels.watch cimport heed_interrupts
 
 import numpy as np
 

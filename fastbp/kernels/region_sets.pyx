@@ -9,7 +9,7 @@ from libcpp.algorithm cimport sort
 from libcpp.utility cimport pair
 from libcpp.vector cimport vector
 
-from fastbp.kernels.network cimport heed_interrupts
+from fastbp.kernels.watch cimport heed_interrupts
 
 import numpy as np
 

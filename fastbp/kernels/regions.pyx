@@ -17,7 +17,8 @@ from libcpp cimport bool
 from libcpp.vector cimport vector
 
 from fastbp.kernels.isa cimport chosen_index
-from fastbp.kernels.network cimport Network, heed_interrupts
+from fastbp.kernels.network cimport Network
+from fastbp.kernels.watch cimport heed_interrupts
 from fastbp.kernels.projections cimport Projection, Projections
 from fastbp.kernels.terms cimport Term
 

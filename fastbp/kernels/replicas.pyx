@@ -8,7 +8,8 @@ min(1, exp(−Δβ ΔL)), even and odd pairs in turn, so that a replica keeps it
 cimport cython
 from libc.math cimport INFINITY, exp, fabs
 
-from fastbp.kernels.network cimport accumulate, heed_interrupts, pick, uniform
+from fastbp.kernels.network cimport accumulate, pick, uniform
+from fastbp.kernels.watch cimport heed_interrupts
 
 import numpy as np
 

@@ -5,19 +5,28 @@ from cpython.object cimport PyObject
 from libc.stdint cimport int64_t
 
 cdef enum:
-    WORK_BETWEEN_SIGNALS = 1 << 24
+    WORK_BETWEEN_SIGNALS = 1 << 22
 
 cdef struct Watch:
     PyObject* abandoned  # None, or an event that stops the threads that get no signals
     int64_t work
 
 
+cdef inline int heed_interrupts(int64_t* work, int64_t more) except -1 nogil:
+    """Counts work, and now and then lets Ctrl-C through. Gives whether it did."""
+    work[0] += more
+    if work[0] <= WORK_BETWEEN_SIGNALS:
+        return False
+    work[0] = 0
+    with gil:
+        PyErr_CheckSignals()
+    return True
+
+
 cdef inline int count_work(Watch* watch, int64_t steps) except -1 nogil:
-    watch.work += steps
-    if watch.work > WORK_BETWEEN_SIGNALS:
-        watch.work = 0
+    # These steps are the shorter, and threads should seldom wait for the GIL.
+    if heed_interrupts(&watch.work, (steps + 3) >> 2):
         with gil:
-            PyErr_CheckSignals()
             if <object>watch.abandoned is not None and (<object>watch.abandoned).is_set():
                 raise InterruptedError
     return 0

@@ -62,7 +62,7 @@ class Scopes:
     def table_sizes(self) -> np.ndarray:
         """In float64, since a structured factor's may be vast."""
         with np.errstate(over="ignore"):
-            sizes = np.multiply.reduceat(np.append(self.sides, 1.0), self.starts[:-1])
+            sizes = np.multiply.reduceat(np.append(self.sides, [1.0]), self.starts[:-1])
         return np.where(self.arities > 0, sizes, 1)
 
     def number(self, factor: Any) -> int:

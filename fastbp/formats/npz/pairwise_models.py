@@ -112,7 +112,7 @@ def _unmerged(model: Ising) -> np.ndarray:
     merged_into = model._topology.merged_into  # type: ignore[attr-defined]
     edges, firsts = np.unique(merged_into, return_index=True)
     given = np.zeros(len(merged_into))
-    given[firsts] = np.append(model.J, model._couplings.constant)[edges]  # a loop's is -1
+    given[firsts] = np.append(model.J, [model._couplings.constant])[edges]  # a loop's is -1
     return given
 
 

@@ -95,6 +95,6 @@ def _automaton(described: dict[str, Any]) -> Automaton:
             "an automaton's steps must be tables and its log_weights a list, not empty"
         )
     highest, nodes = (np.array([f(each) for each in steps], int)[step_of] for f in (np.max, len))
-    if (highest >= np.append(nodes, len(final))[1:]).any():
+    if (highest >= np.append(nodes, [len(final)])[1:]).any():
         raise ValueError("a step of an automaton leads to a node that the next one lacks")
     return Automaton(tuple(each.astype(np.int32) for each in steps), step_of, final)

@@ -94,7 +94,7 @@ class Flat:
     def table_sizes(self) -> np.ndarray:
         """Per factor, as floats."""
         states, starts, scopes = self.arrays[:3]
-        products = np.multiply.reduceat(np.append(states[scopes], 1.0), starts[:-1])
+        products = np.multiply.reduceat(np.append(states[scopes], [1.0]), starts[:-1])
         return np.where(np.diff(starts), products, 1)
 
     @property
@@ -109,8 +109,8 @@ class Flat:
             states,
             np.append(starts, starts[-1] + len(sites)),
             np.append(scopes, sites.astype(np.int32)),
-            np.append(bases, len(logs)),
-            np.append(strengths, 1.0),
+            np.append(bases, [len(logs)]),
+            np.append(strengths, [1.0]),
             np.append(banded, False),
             np.append(logs, np.zeros(math.prod(states[sites].tolist()))),
         )

@@ -58,7 +58,7 @@ class Layout:
         So the home of the term ~v, for a variable v, is at that index.
         """
         starts, regions = self.holders.indptr, self.holders.indices
-        homes = np.append(regions, -1)[starts[:-1]]
+        homes = np.append(regions, [-1])[starts[:-1]]
         return np.where(np.diff(starts), homes, -1).astype(np.int32)
 
     @cached_property

@@ -66,7 +66,7 @@ class Approximation:
         history = np.atleast_2d(first.history)
         falling = history[:, -1] < history[:, len(history[0]) // 2] / 2
         # A residual that stays high may also be that of order spreading across a large graph.
-        share = 0.5 if np.any(falling & ~first.converged) else 0.15
+        share = 0.5 if np.any(falling & np.logical_not(first.converged)) else 0.15
         if not np.all(first.converged) and share * self.left > perf_counter() - began:
             first = self._run(first, share, max_iter=1000 + 4 * math.isqrt(first.marginals.size))
         bp_seconds = perf_counter() - began

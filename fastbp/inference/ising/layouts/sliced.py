@@ -56,7 +56,7 @@ class SlicedLayout(IndexedLayout):
 
     def _stages(self, workers: Workers) -> list[list[tuple[int, int]]]:
         """Ranges of slices that may run at once: a large colour's, or one of small colours."""
-        starts = np.append(self.slices[:, 1], self.message_size)
+        starts = np.append(self.slices[:, 1], [self.message_size])
         ends = np.array([0, *self.colour_ends])
         stages, done = [], 0
         for colour in np.flatnonzero(np.diff(starts[ends]) >= THREAD_WORK):

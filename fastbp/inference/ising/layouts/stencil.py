@@ -211,7 +211,7 @@ class StencilLayout(Layout):
         for residue in range(self.classes):
             for start, stop in itertools.pairwise(cuts):
                 if xs := range(start + (residue - start) % self.classes, stop, self.classes):
-                    points = xs[0] + np.append(0, steps)
+                    points = xs[0] + np.append([0], steps)
                     own, *neighbours = self._column(points % length if periodic else points)
                     yield [own, len(xs), *neighbours]
 
