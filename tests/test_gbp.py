@@ -381,3 +381,11 @@ def test_both_commands_have_gbp(run):
     expected = f"{gbp(model).log_z:.5g}"[:-1]
     assert expected in run("ising --shape 6x6 --coupling 0.3 --field 0.1 --method gbp").out
     assert "gbp" in "".join(run("infer grid.uai --method gbp"))
+
+
+def test_a_join_graph_started_from_confident_marginals_ends_near_the_truth(public_data):
+    stem = public_data / "uai" / "linkage_23.uai"
+    model, evidence = fastbp.load(stem), fastbp.load_evidence(f"{stem}.evid")
+    start = fastbp.bp(model, evidence=evidence).marginals
+    beliefs = fastbp.gbp(model, evidence=evidence, size=2**20, init=start, tol=1e-3, max_iter=40)
+    assert beliefs.log_z == pytest.approx(fastbp.load_result(f"{stem}.PR"), abs=1)

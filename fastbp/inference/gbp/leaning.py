@@ -13,6 +13,9 @@ from fastbp.kernels.wiring import add_messages, subtract_peaks
 # A start rules nothing out, and nothing nearly so: a belief's log comes back only step by step.
 FAINTEST_LOG = -14.0
 PASSES = 6
+# A join graph starts from a product of the marginals, which counts what they know several times.
+# With any more confidence than this it can settle far from them.
+FAINTEST_HINT = -1.5
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,11 @@ class Leaning:
     @classmethod
     def of(cls, problem: Problem, marginals: np.ndarray) -> Leaning:
         return cls(problem, np.log(np.maximum(marginals, np.exp(FAINTEST_LOG))))
+
+    def hints(self) -> np.ndarray:
+        """The logs, which keep the likeliest states and so the phase, but little of their odds."""
+        logs = subtract_peaks(self.logs[None], self.problem.domains.starts)[0]
+        return np.maximum(logs[0], FAINTEST_HINT)
 
     def messages(self) -> tuple[np.ndarray, np.ndarray]:
         """The logs of each factor's messages, and their sum at each state.

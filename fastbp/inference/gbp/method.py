@@ -105,14 +105,18 @@ def gbp(
     if schedule not in (None, "sequential"):
         raise ValueError(f"gbp has the 'sequential' schedule only, not {schedule!r}")
     job = Job.of(model, evidence, regions, size)
-    if options.deadline < math.inf and init is None and not job.cost().exact:
-        # From a uniform start, the first iterations are worse than BP.
+    if options.deadline < math.inf and init is None and _starts_slowly(job.cost()):
         halfway = (time.perf_counter() + options.deadline) / 2
         guide = dataclasses.replace(GUIDE, threads=threads, deadline=halfway)
         options.init = iterative.run("bp", model, evidence, guide)
     beliefs = solve(job, options)
     warn_unless_converged(beliefs._run, options, "gbp", stacklevel=2)
     return beliefs
+
+
+def _starts_slowly(cost: Cost) -> bool:
+    """Whether the first iterations from a uniform start are worse than BP."""
+    return not cost.exact and cost.kind != "join graph"
 
 
 def gbp_cost(

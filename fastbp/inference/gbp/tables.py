@@ -104,7 +104,7 @@ class Tables(DoubleLoop):
             kernel.fill(self.state, flat.network, flat.unary[0], self.layout.homes, terms)
             if self.leaning and not self.layout.graph.is_tree:
                 logs = np.zeros(flat.unary.shape[1])
-                logs[: len(self.leaning.logs)] = self.leaning.logs
+                logs[: len(self.leaning.logs)] = self.leaning.hints()
                 kernel.lean(self.state, logs[flat.unary[0] > -np.inf], checks.offsets(flat.sizes))
         kernel.normalise(self.state)
 

@@ -29,7 +29,7 @@ from fastbp.sampling.timed import averages_until
 LOOK_SHARE, MOST_SHARE, LOOK_RUNS = 0.15, 0.5, 100
 # Where it leaves doubt, the chains run again for at most this many times as long.
 LONGER = 100
-SET_UP_SECONDS_PER_SLOT, SET_UP_SECONDS_PER_ROW = 2e-7, 5e-3
+SET_UP_SECONDS_PER_SLOT, SET_UP_SECONDS_PER_ROW = 2e-7, 1e-3
 # The chains are believed if they differ by so many standard errors: on average from a result that
 # may be less precise than they are, on average from any other, and in a single variable.
 ROUGH_ERRORS, PRECISE_ERRORS, SINGLE_ERRORS = 2.5, 4, 6
