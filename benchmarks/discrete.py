@@ -18,14 +18,14 @@ FIXED = {"max_iter": ITERATIONS, "tol": 0}
 STATES = (4, 16, 64, 256)
 
 
-def lattice_time(side, q, pairwise, **options):
+def lattice_time(side, q, pairwise, seconds=0.7):
     """Seconds per directed message, from arrays to marginals."""
-    unary, options = np.random.default_rng(0).normal(size=(side, side, q)), FIXED | options
+    unary = np.random.default_rng(0).normal(size=(side, side, q))
 
     def solve():
-        return fastbp.bp(Pairwise.grid((side, side), unary, pairwise), **options).marginals
+        return fastbp.bp(Pairwise.grid((side, side), unary, pairwise), **FIXED).marginals
 
-    return best_time(solve, 0.7) / (options["max_iter"] * 4 * side * (side - 1))
+    return best_time(solve, seconds) / (ITERATIONS * 4 * side * (side - 1))
 
 
 def pgmax_time(python, side, weights):
@@ -76,7 +76,7 @@ def tables(peers):
     for side in (128, 512):
         shapes = ((side - 1, side, 16, 16), (side, side - 1, 16, 16))
         given = [np.random.default_rng(2).random(shape, np.float32) for shape in shapes]
-        seconds = lattice_time(side, 16, given)
+        seconds = lattice_time(side, 16, given, 10)
         # Half a table is read per message, and the message is read and written.
         share = 4 * (16 * 16 / 2 + 2 * 16) / seconds / bandwidth
         yield f"{side}²", duration(seconds), f"{share:.0%} of {figure(bandwidth / 1e9)} GB/s"
