@@ -37,7 +37,7 @@ def test_every_public_name_is_in_the_manual(package):
 
 def test_each_benchmark_has_its_table_on_the_page():
     pytest.importorskip("skimage")
-    pytest.importorskip("stim")
+    pytest.importorskip("sinter")
     command = [sys.executable, "-c", "import run; print(*run.all_tables())"]
     declared = subprocess.check_output(command, cwd=ROOT / "benchmarks", text=True).split()
     page = (ROOT / "docs" / "performance.md").read_text("utf-8")
