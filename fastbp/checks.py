@@ -51,13 +51,16 @@ def rectangular(value: Any, name: str) -> np.ndarray:
 
 def real_array(value: ArrayLike, name: str) -> np.ndarray:
     """`value` as an array of real numbers, without a copy where it is one."""
-    if type(value) is np.ndarray and value.dtype.kind in "biuf":
+    if type(value) is np.ndarray and value.dtype.kind in "biuf" and value.flags.aligned:
         return value
     if hasattr(value, "mask") and np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries; give them values with {name}.filled(...)")
     array = rectangular(value, name)
     if array.dtype.kind not in "biuf":
         raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
+    if not array.flags.aligned:  # as from a packed record, which the kernels may not read
+        require_memory(array.nbytes, name)
+        return array.copy()
     return array
 
 

@@ -1,5 +1,6 @@
 """Codes under wrong, huge, shared and interrupted use."""
 
+import pickle
 import signal
 import threading
 import time
@@ -152,3 +153,12 @@ def test_reprs_stay_short():
     assert repr(curve).endswith("and 10 more levels")
     model = codes.ErrorModel(SMALL.H, SMALL.H[:1], np.full(12, 0.1))
     assert repr(model) == "ErrorModel(errors=12, detectors=6, observables=1)"
+
+
+@pytest.mark.parametrize("code", [codes.wifi(648, "1/2"), codes.lte_turbo(40)], ids=repr)
+def test_a_code_keeps_its_arrays_out_of_a_transports_buffers(code):
+    buffers, word = [], code.encode(np.ones(code.k, np.uint8))
+    twin = pickle.loads(pickle.dumps(code, 5, buffer_callback=buffers.append))
+    assert buffers == []
+    unaligned = np.frombuffer(b"\0" + (4 - 8.0 * word).tobytes(), offset=1)
+    assert twin.decode(unaligned).message.all()

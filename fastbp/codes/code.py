@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import pickle
 from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -43,6 +44,12 @@ class Code(ABC):
         spans = [starts, self._positions[starts], np.diff(starts, append=self.n)]
         self._spans = np.stack(spans, axis=1, dtype=np.int32)
         self._sends_all = len(starts) == 1 and self.n == columns
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        # Under protocol 5, Dask leaves arrays where they lay in its message, and so unaligned.
+        if protocol > 4:
+            return pickle.loads, (pickle.dumps(self, 4),)
+        return super().__reduce_ex__(protocol)
 
     @property
     def n(self) -> int:
