@@ -22,6 +22,7 @@ MAX_TABLE_AXES = 30  # NumPy 1 has 32, and a batch of tables takes two more
 MAX_CODE_SIDE = 2**26  # the rows or columns of a parity-check matrix
 SURELY_FITS = 2**24  # bytes, for which the system is not asked
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+_PLAIN_REALS = "?efd" + np.typecodes["AllInteger"]
 DEVICES = ("cpu", "cuda")
 # Leaves room for any sum over a model in float64.
 MAX_MAGNITUDE = 1e100
@@ -51,13 +52,15 @@ def rectangular(value: Any, name: str) -> np.ndarray:
 
 def real_array(value: ArrayLike, name: str) -> np.ndarray:
     """`value` as an array of real numbers, without a copy where it is one."""
-    if type(value) is np.ndarray and value.dtype.kind in "biuf" and value.flags.aligned:
+    if type(value) is np.ndarray and value.dtype.char in _PLAIN_REALS and value.flags.aligned:
         return value
     if hasattr(value, "mask") and np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries; give them values with {name}.filled(...)")
     array = rectangular(value, name)
     if array.dtype.kind not in "biuf":
         raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
+    if array.dtype == FLOAT64:  # on Windows also long double, a name that the kernels refuse
+        array = array.view(FLOAT64)
     if not array.flags.aligned:  # as from a packed record, which the kernels may not read
         require_memory(array.nbytes, name)
         return array.copy()
