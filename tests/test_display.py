@@ -40,3 +40,10 @@ def test_a_summary_passes_over_masked_sites_and_survives_saving(tmp_path):
     fastbp.save(beliefs, tmp_path / "beliefs.npz")
     for each in (beliefs, fastbp.load(tmp_path / "beliefs.npz")):
         assert shown(each) == [["(0, 1)", "-1: 0.25   1: 0.75"]]
+
+
+def test_saved_beliefs_of_a_network_show_their_states_positions(tmp_path):
+    net = fastbp.BayesNet()
+    net.add_node("sky", ["clear", "rain", "hail"], [], [0.7, 0.2, 0.1])
+    fastbp.save(fastbp.bp(net), tmp_path / "beliefs.npz")
+    assert shown(fastbp.load(tmp_path / "beliefs.npz")) == [["sky", "0: 0.7   1: 0.2   2: 0.1"]]

@@ -234,7 +234,7 @@ class Beliefs:
             return model._domains[site]
         spins = getattr(model, "ising", model)  # saved beliefs keep no other model's states
         if spins is None:
-            return States(int(model.counts[site]))
+            return States(int(model.factors.counts[site]))
         return States.from_user(getattr(spins, "values", (-1, 1)))
 
     def __repr__(self) -> str:
