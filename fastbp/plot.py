@@ -45,7 +45,9 @@ def marginals(beliefs: Beliefs, ax: Axes | None = None, *, state: int | None = N
     kinds = model._domains.kinds if hasattr(model, "_domains") else [beliefs._states(0)]
     if len(model.variables) <= MOST_BARS and any(kind.names for kind in kinds):
         return _bars(beliefs, model.variables, _axes(ax))
-    values = np.concatenate([np.ravel(beliefs.mean), *(kind.numbers for kind in kinds)])
+    # Saved beliefs keep no values of states, so their means may lie outside the positions.
+    extremes = np.nanmin(beliefs.mean), np.nanmax(beliefs.mean)
+    values = np.concatenate([extremes, *(kind.numbers for kind in kinds)])
     return sites(beliefs.mean, "mean", (np.nanmin(values).round(6), np.nanmax(values).round(6)), ax)
 
 
