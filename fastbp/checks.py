@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import math
 import numbers
 import operator
 from typing import Any, TypeVar
@@ -30,8 +29,6 @@ MAX_MAGNITUDE = 1e100
 ROUNDING_OF_SUMS = 0.011
 
 Options = TypeVar("Options")
-
-_MEMORY = math.inf  # a lower limit, for tests
 
 
 def rectangular(value: Any, name: str) -> np.ndarray:
@@ -252,7 +249,7 @@ def require_size(count: int, limit: int, name: str, things: str) -> None:
 
 def physical_memory() -> float:
     """The bytes that this process may use."""
-    return min(_MEMORY, machine.memory()[0])
+    return machine.memory()[0]
 
 
 def require_memory(size: float, what: str) -> None:

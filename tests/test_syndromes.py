@@ -220,7 +220,7 @@ def test_bad_input_is_named(change, error, message):
 
 
 def test_an_elimination_too_large_for_memory_is_refused(monkeypatch):
-    monkeypatch.setattr("fastbp.checks._MEMORY", 1 << 28)
+    monkeypatch.setattr("fastbp.machine.memory", lambda: (1 << 28, "this machine has"))
     code = LdpcCode(sparse.csr_array((10**5, 1)))
     with pytest.raises(MemoryError, match="ordered statistics"):
         code.decode_syndrome(np.ones(10**5), 0.1, osd_order=0, max_iter=1)
