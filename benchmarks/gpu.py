@@ -8,9 +8,9 @@ out the set-up, which is printed too.
 
 import sys
 from functools import partial
-from time import perf_counter
 
 import numpy as np
+from timing import best_time
 
 import fastbp
 from fastbp.codes import channels
@@ -26,12 +26,7 @@ BYTES = {"parallel": 36, "sequential": 52}
 def seconds(function, repeats=3):
     """The best time, after a run that compiles. `function` must wait for the GPU."""
     function()
-    times = []
-    for _ in range(repeats):
-        start = perf_counter()
-        function()
-        times.append(perf_counter() - start)
-    return min(times)
+    return best_time(function, np.inf, repeats)
 
 
 def per_step(run, steps):

@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastbp import checks
+from fastbp.checks import FLOAT32, FLOAT64
 from fastbp.codes.options import DecoderOptions
 from fastbp.parallel import Workers
 
@@ -28,8 +29,7 @@ if TYPE_CHECKING:
 THREAD_WORK, CALL_WORK = 1 << 21, 1 << 27
 COPIED_LLRS = 1 << 20  # at a time, where the kernel cannot read the input as it is
 WIDEST_VECTOR = 64  # bytes
-_FLOAT32, _FLOAT64, _INT8 = map(np.dtype, ("float32", "float64", "int8"))
-_INPUT_TYPES = {each: each for each in (_FLOAT32, _FLOAT64, _INT8)}
+_INPUT_TYPES = {each: each for each in (FLOAT32, FLOAT64, np.dtype(np.int8))}
 
 # Each frame's convergence and iterations, and its bits and LLRs on every column.
 Outputs = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
@@ -96,9 +96,9 @@ def check_llr_layout(code: Code, given: Any) -> Any:
 
 def number_types(given: np.dtype, options: DecoderOptions) -> tuple[np.dtype, np.dtype]:
     """Of the LLRs that a kernel takes, and of those that it gives."""
-    input_type = _INPUT_TYPES.get(given, _FLOAT64)
+    input_type = _INPUT_TYPES.get(given, FLOAT64)
     quantises = options.dtype.kind == "i" and options.dtype != input_type
-    return input_type, _FLOAT32 if quantises else options.dtype
+    return input_type, FLOAT32 if quantises else options.dtype
 
 
 def nan_error(frame: int, batch: tuple[int, ...]) -> ValueError:

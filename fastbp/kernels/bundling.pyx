@@ -6,6 +6,8 @@ from libcpp.vector cimport vector
 
 import numpy as np
 
+from fastbp.checks import offsets
+
 # Like `floating`, but chosen apart from it.
 ctypedef fused stored:
     float
@@ -110,7 +112,7 @@ def bundle_variables(const int32_t[::1] scopes, const int64_t[::1] incident_star
         after[site] = bundles.put(site, bundle) + 1
     members = bundles.table()
     members = np.maximum(members, ~members)
-    starts_array = np.append(0, np.diff(incident_starts)[members].max(axis=1).cumsum())
+    starts_array = offsets(np.diff(incident_starts)[members].max(axis=1))
     if starts_array[len(members)] > most_slots:
         return None
     places_array = np.full((starts_array[len(members)], lanes), -1, np.int32)

@@ -7,6 +7,8 @@ from fastbp.kernels.watch cimport Watch, count_work
 
 import numpy as np
 
+from fastbp.checks import offsets
+
 # A double edge counts as this many cycles.
 cdef int64_t DOUBLE = 1 << 32
 
@@ -19,8 +21,8 @@ cdef class Rewiring:
     cdef int64_t stamp, most_neighbours
 
     def __init__(self, bit_degrees, check_degrees, sockets):
-        self.bit_starts = np.append(0, np.cumsum(bit_degrees)).astype(np.int32)
-        self.check_starts = np.append(0, np.cumsum(check_degrees)).astype(np.int32)
+        self.bit_starts = offsets(bit_degrees).astype(np.int32)
+        self.check_starts = offsets(check_degrees).astype(np.int32)
         self.bit_of = np.repeat(np.arange(len(bit_degrees), dtype=np.int32), bit_degrees)
         self.check_of = np.repeat(np.arange(len(check_degrees), dtype=np.int32), check_degrees)[sockets]
         self.socket_of = sockets.astype(np.int32)

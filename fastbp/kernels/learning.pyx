@@ -8,6 +8,8 @@ from fastbp.kernels.watch cimport heed_interrupts
 
 import numpy as np
 
+from fastbp.checks import offsets
+
 
 def count_entries(factors, const int64_t[::1] bases, const int32_t[:, ::1] positions,
                   const double[::1] weights):
@@ -35,7 +37,7 @@ def pseudolikelihood(factors, const int64_t[::1] bases, const double[::1] logs,
     """Σ_rows weight Σ_i log p(x_i | the others), and its gradient. Every row must be possible."""
     cdef const int32_t[::1] counts = factors.counts, scopes = factors.scopes
     cdef const int64_t[::1] starts = factors.starts
-    cdef const int64_t[::1] firsts = np.append(0, np.cumsum(factors.counts, dtype=np.int64))
+    cdef const int64_t[::1] firsts = offsets(factors.counts)
     # Per slot, the entries that it can reach are lines[slot] + state * strides[slot].
     cdef int64_t[::1] lines = np.empty(scopes.shape[0], np.int64)
     cdef int64_t[::1] strides = np.empty(scopes.shape[0], np.int64)

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from fastbp import checks
 from fastbp.backends.cuda.device import WARP, Device
 from fastbp.inference.ising.layouts import Layout
 from fastbp.inference.ising.layouts.sliced import SlicedLayout
@@ -98,7 +99,7 @@ def _sliced(
     ends = [0, *layout.colour_ends] if in_place else [0, len(layout.slices)]
     is_wide = layout.slices[:, 3] != 0
     kinds = [
-        (device.array(layout.slices[chosen]), np.append(0, np.cumsum(chosen)), hub_threads)
+        (device.array(layout.slices[chosen]), checks.offsets(chosen), hub_threads)
         for chosen, hub_threads in ((~is_wide, 0), (is_wide, THREADS))
     ]
     for begin, end in pairwise(ends):
